@@ -1,0 +1,1 @@
+"""jaxrank beside its peers, at equal verified error. `docs/benchmark.md` has the method."""

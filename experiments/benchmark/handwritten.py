@@ -1,0 +1,129 @@
+"""What an expert would write on SciPy or PyTorch CSR, in float32.
+
+The matrix is normalised and transposed ahead, and the setting is a step count with no test to stop.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from experiments.benchmark.case import Case, Runner
+from experiments.reference import normalized
+
+
+class Backend(NamedTuple):
+    matrix: Callable[[csr_array], Any]
+    array: Callable[[Any], Any]
+    dot: Callable[[Any, Any], Any]  # of each column
+    add_scaled: Callable[[Any, Any, Any], Any]  # x += scale * y
+    finish: Callable[[], Any]
+
+
+def scipy_backend() -> Backend:
+    def matrix(W: csr_array) -> csr_array:
+        parts = W.data.astype(np.float32), W.indices.astype(np.int32), W.indptr.astype(np.int32)
+        return csr_array(parts, shape=W.shape)
+
+    def dot(a: Any, b: Any) -> Any:
+        return a @ b if a.ndim == 1 else np.einsum("ij,ij->j", a, b)
+
+    return Backend(matrix, np.asarray, dot, lambda x, k, y: np.add(x, k * y, out=x), lambda: None)
+
+
+def torch_backend() -> Backend:
+    import torch
+
+    def matrix(W: csr_array) -> Any:
+        W = scipy_backend().matrix(W)
+        return torch.sparse_csr_tensor(W.indptr, W.indices, W.data, W.shape, device="cuda")
+
+    def dot(a: Any, b: Any) -> Any:
+        return a @ b if a.ndim == 1 else (a * b).sum(0)
+
+    return Backend(
+        matrix,
+        lambda x: torch.as_tensor(x, device="cuda"),
+        dot,
+        lambda x, k, y: x.addcmul_(k, y),
+        torch.cuda.synchronize,
+    )
+
+
+def _conjugate_gradients(backend: Backend, multiply: Any, residual: Any, steps: int) -> Any:
+    """It overwrites `residual`."""
+    x, direction, energy = 0 * residual, 1 * residual, backend.dot(residual, residual)
+    for step in range(steps):
+        image = multiply(direction)
+        length = energy / (backend.dot(direction, image) + 1e-37)
+        backend.add_scaled(x, length, direction)
+        if step + 1 < steps:
+            backend.add_scaled(residual, -length, image)
+            previous, energy = energy, backend.dot(residual, residual)
+            direction *= energy / (previous + 1e-37)
+            direction += residual
+    return x
+
+
+def _plus(image: Any, source: Any) -> Any:
+    if source is not None:
+        image += source
+    return image
+
+
+def _coupled_parts(case: Case, backend: Backend) -> tuple[csr_array, list[Any]]:
+    sources = [None if x is None else backend.array((1 - case.alpha) * x) for x in case.priors]
+    return case.alpha * normalized(case.W, "symmetric"), sources
+
+
+def coupled_cg(backend: Backend, case: Case) -> Runner:
+    """Conjugate gradients on the smaller side, with the other eliminated."""
+    S, sources = _coupled_parts(case, backend)
+    order = -1 if S.shape[0] > S.shape[1] else 1
+    S, (own, other) = (S if order == 1 else S.T), sources[::order]
+    negated, back = backend.matrix(csr_array(-S)), backend.matrix(csr_array(S.T))
+
+    def run(steps: int) -> Any:
+        rhs = 1 * own if other is None else _plus(-(negated @ other), own)
+        x = _conjugate_gradients(backend, lambda p: _plus(negated @ (back @ p), p), rhs, steps)
+        result = (x, _plus(back @ x, other))[::order]
+        backend.finish()
+        return result
+
+    return Runner(run)
+
+
+def coupled_power(backend: Backend, case: Case) -> Runner:
+    """Power iteration that updates each side from the other's newest scores."""
+    S, (row_source, col_source) = _coupled_parts(case, backend)
+    to_rows, to_cols = backend.matrix(S), backend.matrix(csr_array(S.T))
+    start = backend.array(case.priors[0]) if case.batch is None else row_source
+
+    def run(steps: int) -> Any:
+        rows = start
+        for _ in range(steps):
+            cols = _plus(to_cols @ rows, col_source)
+            rows = _plus(to_rows @ cols, row_source)
+        backend.finish()
+        return rows, cols
+
+    return Runner(run)
+
+
+def propagate(backend: Backend, case: Case) -> Runner:
+    """Conjugate gradients on a symmetric graph, and plain iteration on a directed one."""
+    symmetric = not (case.W != case.W.T).nnz
+    S, (source, _) = _coupled_parts(case, backend)
+    step = backend.matrix(-S if symmetric else S)
+
+    def run(steps: int) -> Any:
+        x = source
+        if symmetric:
+            x = _conjugate_gradients(backend, lambda p: _plus(step @ p, p), 1 * source, steps)
+        for _ in range(0 if symmetric else steps):
+            x = _plus(step @ x, source)
+        backend.finish()
+        return [x]
+
+    return Runner(run)

@@ -1,0 +1,102 @@
+"""Give each contender its loosest setting that passes, then time them in turn."""
+
+import ctypes
+import re
+import time
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import jax
+import numpy as np
+
+from experiments.benchmark.case import Case, Contender, Job, Runner
+from experiments.reference import relative_error
+
+TARGET_ERROR = 1e-5
+BURST_SECONDS = 0.1  # long enough for the last contender's idle threads to stop spinning
+
+
+def measure(job: Job, case: Case, rounds: int) -> list[dict[str, Any]]:
+    """One record for each contender. Times are in seconds, and memory in bytes."""
+    expected = job.reference(case)
+    records, calls = [], []
+    for contender in job.contenders:
+        if case.W.nnz > contender.max_edges:
+            continue
+        runner, setup = _timed(partial(contender.setup, case))
+        setting, error = _calibrate(contender, partial(_error, job, case, expected, runner))
+        call = partial(runner.run, setting)
+        jax.clear_caches()
+        first = _timed(call)[1]
+        records.append(
+            {
+                "contender": contender.name,
+                "setting": setting,
+                "error": error,
+                "setup": setup,
+                "first": first,
+                "memory": _peak_memory(call),
+            }
+        )
+        calls.append(call)
+
+    for call in calls:
+        call()
+    times = np.median([[_burst(call) for call in calls] for _ in range(rounds)], axis=0)
+    return [{**record, "warm": warm} for record, warm in zip(records, times, strict=True)]
+
+
+def _error(job: Job, case: Case, expected: Sequence[Any], runner: Runner, setting: Any) -> float:
+    arrays = [case.sample(x) for x in runner.read(runner.run(setting))]
+    found = [np.asarray(x.cpu() if hasattr(x, "cpu") else x) for x in arrays]
+    if job.joint:
+        found, expected = [np.concatenate(found)], [np.concatenate(expected)]
+    return max(relative_error(x, y, job.norm) for x, y in zip(found, expected, strict=True))
+
+
+def _calibrate(contender: Contender, error_at: Callable[[Any], float]) -> tuple[Any, float]:
+    """If rounding keeps a peer from the target, it is held to twice its own least error."""
+    settings = contender.settings
+    error = cache(lambda index: float(np.nan_to_num(error_at(settings[index]), nan=np.inf)))
+    tried = [0]
+    while error(tried[-1]) > TARGET_ERROR and tried[-1] < len(settings) - 1:
+        if len(tried) > 2 and error(tried[-2]) < 1e-3 and error(tried[-1]) > 0.9 * error(tried[-2]):
+            break
+        tried.append(min(2 * tried[-1] + 1, len(settings) - 1))
+    least = min(map(error, tried))
+    goal = TARGET_ERROR if least <= TARGET_ERROR else 2 * least
+    passing = next(index for index in tried if error(index) <= goal)
+    index = bisect_left(range(passing), True, passing // 2, key=lambda i: error(i) <= goal)
+    return settings[index], error(index)
+
+
+def _timed(call: Callable[[], Any]) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return call(), time.perf_counter() - start
+
+
+def _burst(call: Callable[[], Any]) -> float:
+    times = [_timed(call)[1]]
+    while sum(times) < BURST_SECONDS:
+        times.append(_timed(call)[1])
+    return median(times)
+
+
+def _peak_memory(call: Callable[[], Any]) -> float:
+    """How far a warm call raises resident memory. It is measured on Linux CPUs alone."""
+    process = Path("/proc/self")
+    if jax.default_backend() != "cpu" or not process.exists():
+        return np.nan
+
+    def high_water() -> int:
+        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", (process / "status").read_text())[0])
+
+    ctypes.CDLL(None).malloc_trim(0)
+    (process / "clear_refs").write_text("5")
+    before = high_water()
+    call()
+    return high_water() - before

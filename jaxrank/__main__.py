@@ -1,0 +1,3 @@
+from jaxrank.cli import main
+
+main()

@@ -1,0 +1,67 @@
+"""Arrays that may be traced or concrete, and the errors that name their bad entries."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from numpy.typing import NDArray
+
+
+def is_traced(x: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(x))
+
+
+def concrete(x: Any) -> NDArray[Any] | None:
+    """The value of `x` on the host, or None under `jit` and `vmap`. `grad` alone hides nothing."""
+    if isinstance(x, jax.core.Tracer):
+        x = lax.stop_gradient(x)
+    return None if isinstance(x, jax.core.Tracer) else np.asarray(x)
+
+
+def known_value(x: Any) -> NDArray[Any]:
+    """`concrete`, where the value is known to be there."""
+    return np.asarray(lax.stop_gradient(x))
+
+
+def as_real_array(name: str, x: Any) -> Any:
+    """`x` as a NumPy or JAX array, wherever it already lives."""
+    if not isinstance(x, jax.Array):
+        x = jnp.asarray(x) if is_traced(x) else np.asarray(x)
+    if not any(jnp.issubdtype(x.dtype, kind) for kind in (jnp.floating, jnp.integer, jnp.bool_)):
+        raise ValueError(f"{name} must be a dense array of real numbers, but has dtype {x.dtype}")
+    return x
+
+
+def float_dtype(*dtypes: Any) -> np.dtype[Any]:
+    """The precision to work in. Integers have no say, and half precision is summed in float32."""
+    floats = [np.dtype(d) for d in dtypes if d is not None and jnp.issubdtype(d, jnp.floating)]
+    narrow = bool(floats) and all(d.itemsize <= 4 for d in floats)
+    return np.dtype(jax.dtypes.canonicalize_dtype(np.float32 if narrow else np.float64))
+
+
+def resize(x: Any, size: int) -> Any:
+    """Crop the first axis, or pad it with zeros. A concrete array compiles nothing for this."""
+    if len(x) == size:
+        return x
+    padding = [(0, max(size - len(x), 0))] + [(0, 0)] * (x.ndim - 1)
+    if is_traced(x):
+        return jnp.pad(x[:size], padding)
+    return np.pad(x, padding) if size > len(x) else to_device(np.asarray(x)[:size])
+
+
+def to_device(tree: Any) -> Any:
+    """Concrete arrays on the default device, even while a function is being traced."""
+    with jax.ensure_compile_time_eval():
+        return jax.device_put(tree)
+
+
+def first_true(mask: NDArray[np.bool_]) -> tuple[int, ...] | None:
+    return tuple(map(int, np.unravel_index(mask.argmax(), mask.shape))) if mask.any() else None
+
+
+def not_finite(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[np.bool_]:
+    """Entries that are NaN or infinite, or would be in `dtype`."""
+    with np.errstate(over="ignore"):
+        return ~np.isfinite(values.astype(dtype, copy=False))

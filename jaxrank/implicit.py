@@ -1,0 +1,116 @@
+"""A system's solution, and its derivatives of every order, which solve the same kind of system."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.custom_derivatives import SymbolicZero
+
+from jaxrank.loops import methods
+from jaxrank.loops.certificate import Certificate
+from jaxrank.loops.driver import Equations, Goal, Outcome, Status, iterate
+from jaxrank.products.tiles import in_tiles, tile_width
+from jaxrank.system import System
+
+Method = Literal["auto", "power"]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Task:
+    """Everything about a solve that has no derivative."""
+
+    certificate: Certificate
+    goal: Goal
+    init: Sequence[Array] | None
+    status: Array  # of each column: UNFINISHED, or why it is not to be solved
+    method: Method = field(metadata={"static": True})
+    keep_unfinished: bool = field(metadata={"static": True})
+
+
+@jax.custom_jvp
+def fixed_point(system: System, sources: Sequence[Array], task: Task) -> Outcome:
+    """Solve x = maps(x) + sources. Failed columns are NaN."""
+    return _run(system, sources, task)
+
+
+@jax.jit
+def _run(system: System, sources: Sequence[Array], task: Task) -> Outcome:
+    if system.coupled and len(sources[0]) > len(sources[1]):
+        # Eliminating the larger side leaves shorter vectors to work on.
+        certificate = replace(task.certificate, gains=task.certificate.gains[::-1])
+        task = replace(task, certificate=certificate, init=task.init and task.init[::-1])
+        outcome = _run(system.swapped, sources[::-1], task)
+        return outcome._replace(blocks=outcome.blocks[::-1])
+
+    if task.method == "power":
+        method = methods.power()
+    elif system.self_adjoint:
+        method = methods.conjugate_gradients(system.metric())
+    else:
+        method = methods.bicgstab(len(sources[0]), sources[0].dtype)
+    maps, eliminate = system.maps(), task.method == "auto" or not system.coupled
+
+    def run_tile(sources: Sequence[Array], init: Sequence[Array] | None, status: Array) -> Outcome:
+        equations = Equations(maps, sources, task.certificate, eliminate)
+        outcome = iterate(equations, method, task.goal, init, status)
+        kept = _kept(outcome, task)
+        return outcome._replace(blocks=[jnp.where(kept, x, jnp.nan) for x in outcome.blocks])
+
+    return in_tiles(run_tile, tile_width(), sources, task.init, task.status)
+
+
+def _kept(outcome: Outcome, task: Task) -> Array:
+    converged = outcome.status == Status.CONVERGED
+    if not task.keep_unfinished:
+        return converged
+    imprecise = (outcome.status == Status.IMPRECISE) & jnp.isfinite(outcome.error_bound)
+    return converged | (outcome.status == Status.UNFINISHED) | imprecise
+
+
+def _fixed_point_jvp(primals: Any, tangents: Any) -> tuple[Outcome, Outcome]:
+    """From x = M x + b follows (I − M) dx = dM x + db."""
+    system, sources, task = primals
+    outcome = fixed_point(system, sources, task)
+
+    def right_side(system: System, sources: Sequence[Array]) -> Array:
+        return _apply(system, outcome.blocks) + jnp.concatenate(sources)
+
+    def split(x: Array) -> list[Array]:
+        return jnp.split(x, [len(sources[0])]) if system.coupled else [x]
+
+    # A derivative starts afresh, is never left unfinished, and fails wherever its solve did.
+    status = jnp.where(_kept(outcome, task), jnp.int32(Status.UNFINISHED), outcome.status)
+    goal = replace(task.goal, widen=True, margin=1)
+    forward = replace(task, goal=goal, init=None, status=status, keep_unfinished=False)
+    backward = replace(forward, certificate=task.certificate.T)
+    slope = lax.custom_linear_solve(
+        lambda x: x - _apply(system, split(x)),
+        _tangent(right_side, (system, sources), tangents[:2]),
+        solve=lambda _, b: jnp.concatenate(_run(system, split(b), forward).blocks),
+        transpose_solve=lambda _, b: jnp.concatenate(_run(system.T, split(b), backward).blocks),
+    )
+    zeros = jax.custom_derivatives.zero_from_primal(outcome, symbolic_zeros=True)
+    return outcome, zeros._replace(blocks=split(slope))
+
+
+fixed_point.defjvp(_fixed_point_jvp, symbolic_zeros=True)
+
+
+def _apply(system: System, blocks: Sequence[Array]) -> Array:
+    return jnp.concatenate([f(x) for f, x in zip(system.maps(), blocks[::-1], strict=True)])
+
+
+def _tangent(function: Callable[..., Array], primals: Any, tangents: Any) -> Array:
+    """`jax.jvp`, with no work spent on the inputs that are not being varied."""
+    leaves, tree = jax.tree.flatten(primals)
+    slopes = jax.tree.leaves(tangents)
+    varied = {i: slope for i, slope in enumerate(slopes) if not isinstance(slope, SymbolicZero)}
+
+    def of_varied(values: dict[int, Array]) -> Array:
+        return function(*tree.unflatten([values.get(i, leaf) for i, leaf in enumerate(leaves)]))
+
+    return jax.jvp(of_varied, ({i: leaves[i] for i in varied},), (varied,))[1]

@@ -1,0 +1,1 @@
+"""Certified iteration. These modules see functions that multiply, and nothing of sparsity."""

@@ -1,0 +1,1 @@
+"""Sparse products that are fast, accurate on hubs and differentiable."""

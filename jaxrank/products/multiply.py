@@ -1,0 +1,146 @@
+"""The differentiable product.
+
+Left to itself, autodiff turns gathers into scatter-adds, which are slow, wrong on hubs and not
+reproducible, and it stores an edges × batch array. So the product is a primitive. With its partner
+`edge_dots` it is closed under differentiation, both being slopes of Σ y[row] · weight · x[col].
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from jaxrank.products.matrix import Matrix
+from jaxrank.products.tiles import in_tiles
+
+EDGE_TILE = 1 << 22  # edges × batch
+
+
+def multiply(matrix: Matrix, x: Array) -> Array:
+    """`matrix @ x`, for a matrix whose layouts hold its weights, and `x` of shape (n, batch)."""
+    weights = jnp.zeros(0, x.dtype) if matrix.weights is None else matrix.weights.astype(x.dtype)
+    index = replace(matrix, weights=None, degrees=None)
+    return _bind(_product, weights, x, index, depth=0, laid_out=True)
+
+
+def lay_out(matrix: Matrix) -> Matrix:
+    """Copy the weights into both layouts. Derivatives still flow through `weights` alone."""
+    if matrix.weights is None:
+        return matrix
+    weights = lax.stop_gradient(matrix.weights)
+    return replace(
+        matrix, by_row=matrix.by_row.weighted(weights), by_col=matrix.by_col.weighted(weights)
+    )
+
+
+def weighted_degrees(matrix: Matrix, dtype: Any) -> tuple[Array, Array]:
+    """The row sums and the column sums."""
+    rows, cols = (multiply(side, jnp.ones((side.shape[1], 1), dtype)) for side in (matrix, matrix.T))
+    return rows[:, 0], cols[:, 0]
+
+
+def _evaluate_product(weights: Array, x: Array, index: Matrix, *, laid_out: bool) -> Array:
+    return (index.by_row if laid_out else index.by_row.weighted(weights)).multiply(x)
+
+
+def _evaluate_edge_dots(y: Array, x: Array, index: Matrix) -> Array:
+    def dots(rows: Array, cols: Array) -> Array:
+        left = y.at[rows].get(mode="fill", fill_value=0)
+        return (left * x.at[cols].get(mode="fill", fill_value=0)).sum(axis=1)
+
+    return in_tiles(dots, max(8, EDGE_TILE // max(x.shape[1], 1)), index.rows, index.cols)
+
+
+# Each primitive takes two operands and the leaves of a matrix. All of them carry `depth` leading
+# axes from `vmap`.
+
+
+def _bind(primitive: Primitive, a: Array, b: Array, index: Matrix, **params: Any) -> Array:
+    leaves, tree = jax.tree.flatten(index)
+    return primitive.bind(a, b, *leaves, tree=tree, **params)
+
+
+def _define(name: str, evaluate: Callable[..., Array], shape: Callable[..., Any]) -> Primitive:
+    def run(a: Array, b: Array, *leaves: Array, tree: Any, depth: int, **params: Any) -> Array:
+        function = partial(evaluate, **params)
+        for _ in range(depth):
+            function = jax.vmap(function)  # type: ignore[assignment]
+        return function(a, b, tree.unflatten(leaves))
+
+    def abstract(a: Any, b: Any, *leaves: Any, tree: Any, **params: Any) -> Any:
+        return jax.core.ShapedArray(shape(b, tree.unflatten(leaves)), b.dtype)
+
+    primitive = Primitive(name)
+    primitive.def_impl(run)
+    primitive.def_abstract_eval(abstract)
+    mlir.register_lowering(primitive, mlir.lower_fun(run, multiple_results=False))
+    batching.primitive_batchers[primitive] = partial(_batch, primitive)
+    return primitive
+
+
+def _batch(
+    primitive: Primitive, operands: Sequence[Array], axes: Sequence[Any], **params: Any
+) -> tuple[Array, int]:
+    mapped = [i for i, axis in enumerate(axes) if axis is not None]
+    if primitive is _product and mapped == [1]:
+        # More vectors for the same matrix are just more columns.
+        x = jnp.moveaxis(operands[1], axes[1], -2)
+        columns = x.reshape(*x.shape[:-2], x.shape[-2] * x.shape[-1])
+        y = primitive.bind(operands[0], columns, *operands[2:], **params)
+        return y.reshape(*y.shape[:-1], *x.shape[-2:]), x.ndim - 2
+    size = operands[mapped[0]].shape[axes[mapped[0]]]
+    stacked = [
+        lax.broadcast(operand, (size,)) if axis is None else jnp.moveaxis(operand, axis, 0)
+        for operand, axis in zip(operands, axes, strict=True)
+    ]
+    return primitive.bind(*stacked, **{**params, "depth": params["depth"] + 1}), 0
+
+
+def _transpose_product(
+    cotangent: Any, weights: Any, x: Any, *leaves: Array, tree: Any, depth: int, laid_out: bool
+) -> list[Array | None]:
+    y, index, others = ad.instantiate_zeros(cotangent), tree.unflatten(leaves), [None] * len(leaves)
+    if ad.is_undefined_primal(weights):
+        return [_bind(_edge_dots, y, x, index, depth=depth), None, *others]
+    return [None, _bind(_product, weights, y, index.T, depth=depth, laid_out=laid_out), *others]
+
+
+def _transpose_edge_dots(
+    cotangent: Any, y: Any, x: Any, *leaves: Array, tree: Any, depth: int
+) -> list[Array | None]:
+    product = partial(_bind, _product, ad.instantiate_zeros(cotangent), depth=depth, laid_out=False)
+    index, others = tree.unflatten(leaves), [None] * len(leaves)
+    if ad.is_undefined_primal(y):
+        return [product(x, index), None, *others]
+    return [None, product(y, index.T), *others]
+
+
+def _differentiate(
+    primitive: Primitive, operands: Sequence[Array], tangents: Sequence[Any], **params: Any
+) -> tuple[Array, Any]:
+    (a, b, *leaves), (da, db, *_) = operands, tangents
+    value = primitive.bind(*operands, **params)
+    terms = []
+    if not isinstance(da, ad.Zero):
+        # The layouts hold the weights, not their tangents.
+        fresh = {**params, "laid_out": False} if primitive is _product else params
+        terms.append(primitive.bind(da, b, *leaves, **fresh))
+    if not isinstance(db, ad.Zero):
+        terms.append(primitive.bind(a, db, *leaves, **params))
+    return value, sum(terms[1:], terms[0]) if terms else ad.Zero(jax.typeof(value))
+
+
+_product = _define(
+    "sparse_product", _evaluate_product, lambda x, index: (*x.shape[:-2], index.shape[0], x.shape[-1])
+)
+_edge_dots = _define("edge_dots", _evaluate_edge_dots, lambda x, index: index.rows.shape)
+ad.primitive_jvps[_product] = partial(_differentiate, _product)
+ad.primitive_jvps[_edge_dots] = partial(_differentiate, _edge_dots)
+ad.primitive_transposes[_product] = _transpose_product
+ad.primitive_transposes[_edge_dots] = _transpose_edge_dots

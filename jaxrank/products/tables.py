@@ -1,0 +1,86 @@
+"""The product for a matrix whose pattern is known: gathers added pairwise, with no scatter.
+
+A row's first few entries sit in a fixed-width table, its *head*. The rest are cut into
+fixed-width *chunks*. Adding up each row's chunks is a shorter problem of the same kind, which the
+next level solves. Every sum is a tree, so a hub is as accurate as a leaf.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxrank.products.tiles import in_tiles, tile_width
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Level:
+    """Positions in a vector that ends in a zero, at which unused slots point."""
+
+    head: Array  # (rows, width)
+    chunks: Array | None = None  # (chunks, width)
+    rest: Array | None = None  # (rows,): the row of the next level that adds up this row's chunks
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Tables:
+    """One direction of a matrix. `edges` and `values` mirror the slots of the first level."""
+
+    levels: tuple[Level, ...]
+    edges: tuple[Array, Array | None]
+    values: tuple[Array | None, Array | None] = (None, None)
+
+    def weighted(self, weights: Array) -> Self:
+        """Lay out one weight for each edge."""
+        source = _with_zero(weights)
+        return replace(self, values=jax.tree.map(lambda edges: _take(source, edges), self.edges))
+
+    def multiply(self, x: Array) -> Array:
+        """The product with `x`, of shape (columns, batch)."""
+        return in_tiles(
+            lambda tile: _row_sums(self.levels, _with_zero(tile), self.values), tile_width(), x
+        )
+
+
+def _row_sums(
+    levels: tuple[Level, ...], x: Array, values: tuple[Array | None, Array | None] = (None, None)
+) -> Array:
+    level = levels[0]
+    # Without barriers XLA computes a gather's source anew for every slot that reads it.
+    x = lax.optimization_barrier(x)
+    sums = _slot_sums(x, level.head, values[0])
+    if level.chunks is None or level.rest is None:
+        return sums
+    rests = _row_sums(levels[1:], _slot_sums(x, level.chunks, values[1]))
+    return sums + _take(lax.optimization_barrier(rests), level.rest)
+
+
+def _slot_sums(x: Array, table: Array, values: Array | None) -> Array:
+    # One gather for each slot fuses into a single threaded loop; one gather and a sum does not.
+    terms = []
+    for slot in range(table.shape[1]):
+        term = _take(x, lax.index_in_dim(table, slot, 1, keepdims=False))
+        terms.append(term if values is None else term * lax.index_in_dim(values, slot, 1))
+    while len(terms) > 1:
+        terms = [*terms[2:], lax.add(terms[0], terms[1])]
+    return terms[0]
+
+
+def _take(x: Array, positions: Array) -> Array:
+    """`x[positions]`, without the cost of tracing NumPy's indexing rules."""
+    offsets = tuple(range(positions.ndim, positions.ndim + x.ndim - 1))
+    return lax.gather(
+        x,
+        lax.expand_dims(positions, [-1]),
+        lax.GatherDimensionNumbers(offsets, collapsed_slice_dims=(0,), start_index_map=(0,)),
+        (1, *x.shape[1:]),
+        mode="promise_in_bounds",
+    )
+
+
+def _with_zero(x: Array) -> Array:
+    return jnp.pad(x, [(0, 1)] + [(0, 0)] * (x.ndim - 1))

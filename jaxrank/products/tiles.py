@@ -1,0 +1,40 @@
+"""Work on a few columns at a time, so that memory stays bounded whatever XLA fuses."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+
+def tile_width() -> int:
+    """Columns in a tile: few enough for a CPU's cache, or enough to keep an accelerator busy."""
+    return 64 if jax.default_backend() == "cpu" else 256
+
+
+def in_tiles(function: Callable[..., Any], width: int, *operands: Any) -> Any:
+    """Apply `function` to slices of the last axis of every array, and join its results there."""
+    total = jax.tree.leaves(operands)[0].shape[-1]
+    if total <= width:
+        return function(*operands)
+
+    # Equal tiles need one compilation. The last is clamped and overlaps its neighbour.
+    count = -(-total // width)
+    width = min(width, -(-total // (8 * count)) * 8)
+    function = jax.jit(function)
+
+    def tile(start: Array | int) -> Any:
+        return jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, start, width, -1), operands)
+
+    def fill(index: Array, joined: Any) -> Any:
+        start = index * width
+        return jax.tree.map(
+            lambda whole, part: lax.dynamic_update_slice_in_dim(whole, part, start, -1),
+            joined,
+            function(*tile(start)),
+        )
+
+    shapes = jax.eval_shape(function, *tile(0))
+    empty = jax.tree.map(lambda x: jnp.zeros((*x.shape[:-1], total), x.dtype), shapes)
+    return lax.fori_loop(0, count, fill, empty)

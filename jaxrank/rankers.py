@@ -1,0 +1,96 @@
+"""The rankers that people ask for by name."""
+
+from typing import Any
+
+from jax.typing import ArrayLike
+
+from jaxrank.checks import check_square
+from jaxrank.frontend import run_solver
+from jaxrank.graph import as_graph
+from jaxrank.implicit import Method
+from jaxrank.results import Ranking, Solution
+from jaxrank.solvers import Pair, named_pair, named_single
+from jaxrank.system import Normalize
+
+
+def pagerank(
+    W: Any,
+    prior: ArrayLike | None = None,
+    alpha: ArrayLike = 0.85,
+    method: Method = "auto",
+    tol: ArrayLike | None = None,
+    max_iter: ArrayLike | None = None,
+    init: Ranking | ArrayLike | None = None,
+    allow_unconverged: bool = False,
+) -> Ranking:
+    """PageRank: the share of its time that a random walk spends at each node.
+
+    With chance α the walk follows an edge, chosen by weight. Otherwise, and always at a dead end,
+    it jumps to a node drawn from the prior. Each column of scores sums to 1.
+
+    Args:
+        W: A square matrix or `Graph`, in which W[i, j] is the edge i → j.
+        prior: Non-negative weights of shape (n,) or (n, batch), at any scale. Uniform by default.
+
+    The other arguments, and the errors, are those of `solve`.
+
+    Example:
+        >>> chain = [[0, 1, 0], [0, 0, 1], [0, 0, 0]]
+        >>> print((17 * jr.pagerank(chain, alpha=0.5).scores).round(3))
+        [4. 6. 7.]
+    """
+    graph = as_graph("W", W)
+    check_square("W", graph.shape)
+    # Returning what leaks at dead ends to the prior only rescales the scores.
+    blocks, report = run_solver(
+        graph.T,
+        {"prior": prior},
+        {"alpha": alpha},
+        named_single(init),
+        normalize="walk",
+        method=method,
+        tol=tol,
+        max_iter=max_iter,
+        allow_unconverged=allow_unconverged,
+        uniform=True,
+        distribution=True,
+    )
+    return Ranking(*blocks, **report)
+
+
+def birank(
+    W: Any,
+    row_prior: ArrayLike | None = None,
+    col_prior: ArrayLike | None = None,
+    alpha: ArrayLike = 0.85,
+    beta: ArrayLike | None = None,
+    normalize: Normalize = "symmetric",
+    method: Method = "auto",
+    tol: ArrayLike | None = None,
+    max_iter: ArrayLike | None = None,
+    init: Pair | None = None,
+    allow_unconverged: bool = False,
+) -> Solution:
+    """Rank both sides of a bipartite graph: `solve`, normalised, with priors that may be left out.
+
+    With no priors at all, each side's is uniform and sums to 1. With one, the other is zero.
+    `normalize` chooses the ranker: "symmetric" is BiRank, "walk" Co-HITS, "mean" BGER and
+    "bgrm" BGRM.
+
+    Example:
+        >>> print(jr.birank([[1, 1], [0, 1]], normalize="walk").rows.round(2))
+        [0.63 0.37]
+    """
+    blocks, report = run_solver(
+        as_graph("W", W),
+        {"row_prior": row_prior, "col_prior": col_prior},
+        {"alpha": alpha, "beta": alpha if beta is None else beta},
+        named_pair(init),
+        normalize=normalize,
+        method=method,
+        tol=tol,
+        max_iter=max_iter,
+        allow_unconverged=allow_unconverged,
+        uniform=row_prior is None and col_prior is None,
+    )
+    return Solution(*blocks, **report)
