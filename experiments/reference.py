@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array
+from scipy.sparse.linalg import LinearOperator, cg
 
 Floats = NDArray[np.float64]
 
@@ -24,9 +25,22 @@ def normalized(W: Any, normalize: str | None) -> csr_array:
 def coupled(
     W: Any, row_prior: Any, col_prior: Any, alpha: float, normalize: str | None
 ) -> tuple[Floats, Floats]:
+    """By SciPy's conjugate gradients, on the system rescaled to be symmetric."""
     to_rows, to_cols = alpha * normalized(W, normalize), alpha * normalized(W.T, normalize)
     row_source, col_source = ((1 - alpha) * np.asarray(x, float) for x in (row_prior, col_prior))
-    rows = _series(lambda x: to_rows @ (to_cols @ x), row_source + to_rows @ col_source)
+    (p, q), degrees = EXPONENTS[normalize], csr_array(W, dtype=float).sum(axis=1)
+    scale = np.where(degrees > 0, degrees, 1) ** ((p - q) / 2)
+    system = LinearOperator(
+        (len(scale),) * 2, lambda x: x - scale * (to_rows @ (to_cols @ (x / scale))), dtype=float
+    )
+
+    def solve(right_side: Floats) -> Floats:
+        x, failed = cg(system, scale * right_side, rtol=1e-13)
+        if failed:
+            raise ArithmeticError("the reference did not converge")
+        return x / scale
+
+    rows = np.apply_along_axis(solve, 0, row_source + to_rows @ col_source)
     return rows, to_cols @ rows + col_source
 
 

@@ -81,7 +81,9 @@ def check_finite(vectors: Mapping[str, Any], dtype: np.dtype[Any]) -> None:
     for name, x in vectors.items():
         values = None if x is None else concrete(x)
         if values is not None and (at := first_true(not_finite(values, dtype))) is not None:
-            raise ValueError(f"{name} must be finite in {dtype}, but {name}{list(at)} is {values[at]}")
+            raise ValueError(
+                f"{name} must be finite in {dtype}, but {name}{list(at)} is {values[at]}"
+            )
 
 
 def check_distributions(vectors: Mapping[str, Any], dtype: np.dtype[Any]) -> None:

@@ -48,7 +48,7 @@ def run(
         peak = lax.stop_gradient(priors[0]).max(axis=0)
         valid &= (priors[0].min(axis=0) >= 0) & ((peak > 0) | (problem.matrix.counts[0] == 0))
         priors = [priors[0] / jnp.where(peak > 0, peak, 1)]
-    status = jnp.where(valid, status, jnp.full(priors[0].shape[1], Status.BAD_INPUT, jnp.int32))
+    status = jnp.where(valid, status, jnp.full(problem.width, Status.BAD_INPUT, jnp.int32))
 
     # Scaling to sum 1 can double the residual.
     goal = Goal(tol, max_iter, margin=2 if distribution else 1)
@@ -56,8 +56,7 @@ def run(
     if distribution and init:
         init = [init[0] * _mass(frozen, lax.stop_gradient(priors[0]), init[0])]
     task = Task(certificate, goal, init, status, method, keep_unfinished)
-    sources = [(1 - alpha) * prior for alpha, prior in zip(system.alphas, priors, strict=True)]
-    outcome = fixed_point(system, sources, lax.stop_gradient(task))
+    outcome = fixed_point(system, priors, problem.shares, lax.stop_gradient(task))
     if distribution:
         total = outcome.blocks[0].sum(axis=0)
         outcome = outcome._replace(blocks=[outcome.blocks[0] / jnp.where(total == 0, 1, total)])
@@ -66,6 +65,6 @@ def run(
 
 def _mass(system: System, prior: Array, scores: Array) -> Array:
     """The factor that takes a walk's scores back to their scale before they were made to sum to 1."""
-    (alpha,), dead_ends = system.alphas, system.degrees[1][:, None] == 0
+    (alpha,), dead_ends = system.alphas, system.degrees[1][:-1, None] == 0
     leaving = (1 - alpha) * scores.sum(axis=0) + alpha * (dead_ends * scores).sum(axis=0)
     return (1 - alpha) * prior.sum(axis=0) / leaving

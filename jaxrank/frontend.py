@@ -42,7 +42,7 @@ def run_solver(
 
     known = key = None
     if not problem.rule.always_contracts:
-        key = None if is_traced(problem.alphas) else (problem.rule, problem.dtype, *problem.alphas)
+        key = None if is_traced(problem.dampings) else (problem.rule, problem.dampings.tobytes())
         known = _latest_bounds.get(graph, {}).get(key, Bounds.unknown(problem.dtype))
     outcome, norm, bounds = core.run(
         problem,

@@ -116,13 +116,17 @@ def _capacity(shape: tuple[int, int], nnz: int) -> tuple[tuple[int, int], int]:
     """The padded shape and number of entries."""
     for size in SMALL_SIZES:
         if max(shape) <= size and nnz <= SMALL_EDGES_PER_NODE * size:
-            return (size, size), SMALL_EDGES_PER_NODE * size
-    return (max(shape[0], 1), max(shape[1], 1)), max(nnz, 1)
+            return (size + 1, size + 1), SMALL_EDGES_PER_NODE * size
+    return _tight_capacity(shape, nnz)
+
+
+def _tight_capacity(shape: tuple[int, int], nnz: int) -> tuple[tuple[int, int], int]:
+    return (shape[0] + 1, shape[1] + 1), max(nnz, 1)
 
 
 def _index_on_host(entries: Entries, padding: Any) -> Matrix:
     shape, capacity = _capacity(entries.shape, len(entries.rows))
-    small = max(shape) in SMALL_SIZES and capacity == SMALL_EDGES_PER_NODE * max(shape)
+    small = max(shape) <= SMALL_SIZES[-1] + 1 and capacity == SMALL_EDGES_PER_NODE * (shape[0] - 1)
 
     def padded(indices: Any, beyond: int) -> Any:
         copy = np.full(capacity, beyond, np.int32)
@@ -144,7 +148,8 @@ def _index_on_host(entries: Entries, padding: Any) -> Matrix:
         counts=(np.int32(entries.shape[0]), np.int32(entries.shape[1])),  # type: ignore[arg-type]
         degrees=degrees,
         shape=shape,
-        symmetric=entries.shape[0] == entries.shape[1] and _is_symmetric(rows, cols, exact, degrees),
+        symmetric=entries.shape[0] == entries.shape[1]
+        and _is_symmetric(rows, cols, exact, degrees),
     )
     return to_device(matrix)
 
@@ -153,7 +158,9 @@ def _degrees(indices: Any, weights: Any, count: int) -> Any:
     dtype = float_dtype()
     sums = np.bincount(indices, weights, count + 1)[:count]
     # A degree too small or large for the precision stays out of range, so that solves refuse it.
-    return np.where(sums > 0, np.clip(sums, np.finfo(dtype).tiny, np.finfo(dtype).max), 0).astype(dtype)
+    return np.where(sums > 0, np.clip(sums, np.finfo(dtype).tiny, np.finfo(dtype).max), 0).astype(
+        dtype
+    )
 
 
 def _is_symmetric(rows: Any, cols: Any, weights: Any, degrees: tuple[Any, Any]) -> bool:
@@ -167,7 +174,7 @@ def _is_symmetric(rows: Any, cols: Any, weights: Any, degrees: tuple[Any, Any]) 
 
 @partial(jax.jit, static_argnames="shape")
 def _index_on_device(rows: Array, cols: Array, weights: Array, shape: tuple[int, int]) -> Matrix:
-    padded_shape, capacity = (max(shape[0], 1), max(shape[1], 1)), max(len(rows), 1)
+    padded_shape, capacity = _tight_capacity(shape, len(rows))
     wide = jnp.promote_types(rows.dtype, jnp.int32)
     rows, cols = rows.astype(wide), cols.astype(wide)
     padding, stray = classify(Entries(rows, cols, weights, shape))

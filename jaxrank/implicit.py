@@ -11,9 +11,10 @@ from jax.custom_derivatives import SymbolicZero
 
 from jaxrank.loops import methods
 from jaxrank.loops.certificate import Certificate
-from jaxrank.loops.driver import Equations, Goal, Outcome, Status, iterate
+from jaxrank.loops.driver import Goal, Outcome, Status, iterate
+from jaxrank.loops.equations import Equations
 from jaxrank.products.tiles import in_tiles, tile_width
-from jaxrank.system import System
+from jaxrank.system import System, filled
 
 Method = Literal["auto", "power"]
 
@@ -32,18 +33,21 @@ class Task:
 
 
 @jax.custom_jvp
-def fixed_point(system: System, sources: Sequence[Array], task: Task) -> Outcome:
-    """Solve x = maps(x) + sources. Failed columns are NaN."""
-    return _run(system, sources, task)
+def fixed_point(system: System, priors: Sequence[Array], shares: Sequence[Array], task: Task) -> Outcome:
+    """Solve x = maps(x) + shares · priors. Failed columns are NaN.
+
+    A prior with one column serves the whole batch. Priors and scores lack the matrix's last node.
+    """
+    return _run(system, priors, shares, task)
 
 
 @jax.jit
-def _run(system: System, sources: Sequence[Array], task: Task) -> Outcome:
-    if system.coupled and len(sources[0]) > len(sources[1]):
+def _run(system: System, priors: Sequence[Array], shares: Sequence[Array], task: Task) -> Outcome:
+    if system.coupled and len(priors[0]) > len(priors[1]):
         # Eliminating the larger side leaves shorter vectors to work on.
         certificate = replace(task.certificate, gains=task.certificate.gains[::-1])
         task = replace(task, certificate=certificate, init=task.init and task.init[::-1])
-        outcome = _run(system.swapped, sources[::-1], task)
+        outcome = _run(system.swapped, priors[::-1], shares[::-1], task)
         return outcome._replace(blocks=outcome.blocks[::-1])
 
     if task.method == "power":
@@ -51,16 +55,19 @@ def _run(system: System, sources: Sequence[Array], task: Task) -> Outcome:
     elif system.self_adjoint:
         method = methods.conjugate_gradients(system.metric())
     else:
-        method = methods.bicgstab(len(sources[0]), sources[0].dtype)
+        method = methods.bicgstab(system.matrix.shape[0], priors[0].dtype)
     maps, eliminate = system.maps(), task.method == "auto" or not system.coupled
 
-    def run_tile(sources: Sequence[Array], init: Sequence[Array] | None, status: Array) -> Outcome:
+    # Each tile is solved from start to finish, so that nothing else is as large as the batch.
+    def run_tile(priors: Sequence[Array], init: Sequence[Array] | None, status: Array) -> Outcome:
+        sources = [share * x for share, x in zip(shares, filled(priors, len(status)), strict=True)]
         equations = Equations(maps, sources, task.certificate, eliminate)
-        outcome = iterate(equations, method, task.goal, init, status)
+        outcome = iterate(equations, method, task.goal, init and filled(init, len(status)), status)
         kept = _kept(outcome, task)
-        return outcome._replace(blocks=[jnp.where(kept, x, jnp.nan) for x in outcome.blocks])
+        return outcome._replace(blocks=[jnp.where(kept, x[:-1], jnp.nan) for x in outcome.blocks])
 
-    return in_tiles(run_tile, tile_width(), sources, task.init, task.status)
+    width = tile_width(max(system.matrix.shape))
+    return in_tiles(run_tile, width, priors, task.init, task.status)
 
 
 def _kept(outcome: Outcome, task: Task) -> Array:
@@ -73,14 +80,16 @@ def _kept(outcome: Outcome, task: Task) -> Array:
 
 def _fixed_point_jvp(primals: Any, tangents: Any) -> tuple[Outcome, Outcome]:
     """From x = M x + b follows (I − M) dx = dM x + db."""
-    system, sources, task = primals
-    outcome = fixed_point(system, sources, task)
+    system, priors, shares, task = primals
+    outcome = fixed_point(system, priors, shares, task)
+    ones = [jnp.ones_like(share) for share in shares]
 
-    def right_side(system: System, sources: Sequence[Array]) -> Array:
-        return _apply(system, outcome.blocks) + jnp.concatenate(sources)
+    def right_side(system: System, priors: Sequence[Array], shares: Sequence[Array]) -> Array:
+        parts = zip(_apply(system, outcome.blocks), shares, priors, strict=True)
+        return jnp.concatenate([image + share * prior for image, share, prior in parts])
 
     def split(x: Array) -> list[Array]:
-        return jnp.split(x, [len(sources[0])]) if system.coupled else [x]
+        return jnp.split(x, [len(priors[0])]) if system.coupled else [x]
 
     # A derivative starts afresh, is never left unfinished, and fails wherever its solve did.
     status = jnp.where(_kept(outcome, task), jnp.int32(Status.UNFINISHED), outcome.status)
@@ -88,10 +97,12 @@ def _fixed_point_jvp(primals: Any, tangents: Any) -> tuple[Outcome, Outcome]:
     forward = replace(task, goal=goal, init=None, status=status, keep_unfinished=False)
     backward = replace(forward, certificate=task.certificate.T)
     slope = lax.custom_linear_solve(
-        lambda x: x - _apply(system, split(x)),
-        _tangent(right_side, (system, sources), tangents[:2]),
-        solve=lambda _, b: jnp.concatenate(_run(system, split(b), forward).blocks),
-        transpose_solve=lambda _, b: jnp.concatenate(_run(system.T, split(b), backward).blocks),
+        lambda x: x - jnp.concatenate(_apply(system, split(x))),
+        _tangent(right_side, primals[:3], tangents[:3]),
+        solve=lambda _, b: jnp.concatenate(_run(system, split(b), ones, forward).blocks),
+        transpose_solve=lambda _, b: jnp.concatenate(
+            _run(system.T, split(b), ones, backward).blocks
+        ),
     )
     zeros = jax.custom_derivatives.zero_from_primal(outcome, symbolic_zeros=True)
     return outcome, zeros._replace(blocks=split(slope))
@@ -100,8 +111,9 @@ def _fixed_point_jvp(primals: Any, tangents: Any) -> tuple[Outcome, Outcome]:
 fixed_point.defjvp(_fixed_point_jvp, symbolic_zeros=True)
 
 
-def _apply(system: System, blocks: Sequence[Array]) -> Array:
-    return jnp.concatenate([f(x) for f, x in zip(system.maps(), blocks[::-1], strict=True)])
+def _apply(system: System, blocks: Sequence[Array]) -> list[Array]:
+    inputs = filled(blocks[::-1], blocks[0].shape[1])
+    return [f(x)[:-1] for f, x in zip(system.maps(), inputs, strict=True)]
 
 
 def _tangent(function: Callable[..., Array], primals: Any, tangents: Any) -> Array:

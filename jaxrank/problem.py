@@ -1,15 +1,16 @@
 """A solver's arguments, checked and padded for compiled code."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxrank import checks
-from jaxrank.arrays import float_dtype, resize
+from jaxrank.arrays import float_dtype, is_traced, resize
 from jaxrank.graph import Graph
 from jaxrank.products.matrix import Matrix
 from jaxrank.system import RULES, Normalize, Rule, System
@@ -22,7 +23,7 @@ class Problem:
 
     matrix: Matrix
     priors: Sequence[Array | None]
-    alphas: Sequence[Array]
+    dampings: Any  # each α above its 1 − α
     init: Sequence[Array] | None
     rule: Rule = field(metadata={"static": True})
     dtype: Any = field(metadata={"static": True})
@@ -33,18 +34,30 @@ class Problem:
         """The batch's size, or () if every prior is a vector."""
         return jnp.broadcast_shapes(*(x.shape[1:] for x in self.priors if x is not None))
 
+    @property
+    def alphas(self) -> list[Array]:
+        return list(self.dampings[0])
+
+    @property
+    def shares(self) -> list[Array]:
+        """Of each prior in its equation."""
+        return list(self.dampings[1])
+
     def system(self) -> System:
-        return System.build(self.matrix, [jnp.asarray(a, self.dtype) for a in self.alphas], self.rule)
+        return System.build(self.matrix, self.alphas, self.rule)
+
+    @property
+    def width(self) -> int:
+        return self.batch[0] if self.batch else 1
 
     def blocks(self, vectors: Sequence[Array | None]) -> list[Array]:
-        """The priors or the start, each of shape (n, batch)."""
+        """The priors or the start, each of shape (n, batch) or (n, 1)."""
         blocks = []
         for x, size, count in zip(vectors, self.matrix.shape, self.matrix.counts, strict=False):
             if x is None:
-                present = self.uniform & (jnp.arange(size) < count)
+                present = self.uniform & (jnp.arange(size - 1) < count)
                 x = present / jnp.maximum(count, 1).astype(self.dtype)
-            x = x[:, None] if x.ndim == 1 else x
-            blocks.append(jnp.broadcast_to(x.astype(self.dtype), (size, *(self.batch or (1,)))))
+            blocks.append((x[:, None] if x.ndim == 1 else x).astype(self.dtype))
         return blocks
 
     def unbatched(self, tree: Any) -> Any:
@@ -73,11 +86,16 @@ def pose(
 
     def padded(vectors: Mapping[str, Any]) -> list[Any]:
         pairs = zip(vectors.values(), graph.matrix.shape, strict=False)
-        return [None if x is None else resize(x, size) for x, size in pairs]
+        return [None if x is None else resize(x, size - 1) for x, size in pairs]
 
     alphas = checks.as_dampings(dampings, dtype)
+    # 1 − α comes before rounding: in float32, 1 − 0.9999 has three right digits.
+    xp = jnp if is_traced(alphas) else np
+    exact = xp.array([alphas, [1 - alpha for alpha in alphas]]).astype(dtype)
     start = padded(init) or None
-    return Problem(graph.matrix, padded(priors), alphas, start, RULES[normalize], dtype, uniform)
+    # The coupled system has no use for symmetry, so both kinds of graph share its compiled code.
+    matrix = replace(graph.matrix, symmetric=False) if len(priors) == 2 else graph.matrix
+    return Problem(matrix, padded(priors), exact, start, RULES[normalize], dtype, uniform)
 
 
 def cropped(blocks: Sequence[Array], graph: Graph) -> list[Array]:

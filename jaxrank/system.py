@@ -107,8 +107,7 @@ class System:
 
     def _first_map(self) -> Multiply:
         own, other = _power(self.degrees[0], -self.rule.p), _power(self.degrees[1], -self.rule.q)
-        factor = self.alphas[0] if own is None else self.alphas[0] * own
-        return lambda x: factor * multiply(self.matrix, x if other is None else other * x)
+        return lambda x: self.alphas[0] * _scaled(own, multiply(self.matrix, _scaled(other, x)))
 
     def _divisors(self) -> list[int]:
         """The sides, 0 for rows and 1 for columns, whose degrees are divided by."""
@@ -130,7 +129,8 @@ class System:
         limit = degree_limit(alphas.dtype)
         for side in self._divisors():
             degrees = self.degrees[side]
-            valid &= ((degrees == 0) | ((degrees >= 1 / limit) & (degrees <= limit))).all()
+            outside = (degrees > limit) | ((degrees > 0) & (degrees < 1 / limit))
+            valid &= outside.astype(degrees.dtype).sum() == 0
         if matrix.degrees is None and matrix.weights is not None:
             valid &= ((matrix.weights >= 0) & (matrix.weights < jnp.inf) & (matrix.rows >= 0)).all()
         return valid
@@ -162,7 +162,10 @@ class System:
         norm = None if self.coupled else jnp.array([2, 1, jnp.inf], gains.dtype)[gains.argmin()]
         certificate = replace(scaled(gains.min()), chosen_norm=norm)
         status = jnp.select(
-            [certificate.cycle_gain < 1, self.self_adjoint & (scaled(bounds.lower).cycle_gain >= 1)],
+            [
+                certificate.cycle_gain < 1,
+                self.self_adjoint & (scaled(bounds.lower).cycle_gain >= 1),
+            ],
             [Status.UNFINISHED, Status.DIVERGES],
             Status.UNCERTIFIED,
         )
@@ -183,6 +186,15 @@ def singular_value(matrix: Matrix, rule: Rule, dtype: Any) -> Array:
     unknown = Bounds(*map(jnp.asarray, Bounds.unknown(dtype)))
     valid = system.is_valid()
     return jnp.where(valid, system.bound_singular_value(unknown, lambda _: ~valid).upper, jnp.nan)
+
+
+def filled(blocks: Sequence[Array], width: int) -> list[Array]:
+    """As the maps take them: with the matrix's last node, which is padding, and `width` columns."""
+    return [jnp.broadcast_to(jnp.pad(x, [(0, 1), (0, 0)]), (len(x) + 1, width)) for x in blocks]
+
+
+def _scaled(factors: Array | None, x: Array) -> Array:
+    return x if factors is None else factors * x
 
 
 def _power(degrees: Array, exponent: float) -> Array | None:

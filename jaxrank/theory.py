@@ -21,7 +21,7 @@ from jaxrank.graph import Graph, as_graph
 from jaxrank.loops.certificate import allowance, column_norms
 from jaxrank.problem import Problem, cropped, pose
 from jaxrank.solvers import Pair, named_pair
-from jaxrank.system import RULES, Normalize, singular_value
+from jaxrank.system import RULES, Normalize, filled, singular_value
 
 __all__ = ["Trajectory", "iterate", "iteration_bound", "max_alpha"]
 
@@ -130,19 +130,19 @@ def _pose(
     graph, priors = as_graph("H", H), {"row_prior": row_prior, "col_prior": col_prior}
     problem = pose(graph, priors, {"alpha": alpha}, named_pair(init), normalize)
     checks.check_finite(checks.as_vectors(priors, graph.shape), problem.dtype)
-    return graph, replace(problem, alphas=[*problem.alphas] * 2)
+    return graph, replace(problem, dampings=problem.dampings.repeat(2, axis=1))
 
 
 @partial(jax.jit, static_argnames=("max_iter", "keep_unfinished"))
 def _iterate(problem: Problem, delta: Array, max_iter: int, keep_unfinished: bool) -> Trajectory:
-    system, priors = problem.system(), problem.blocks(problem.priors)
-    (to_rows, to_cols), alpha = system.maps(), system.alphas[0]
+    system, priors = problem.system(), filled(problem.blocks(problem.priors), problem.width)
+    (to_rows, to_cols), share = system.maps(), problem.shares[0]
     valid = system.is_valid()
 
     def step(state: tuple[Array, Trajectory]) -> tuple[Array, Trajectory]:
         count, last = state
-        rows = to_rows(last.cols) + (1 - alpha) * priors[0]
-        cols = to_cols(last.rows) + (1 - alpha) * priors[1]
+        rows = to_rows(last.cols) + share * priors[0]
+        cols = to_cols(last.rows) + share * priors[1]
         change = column_norms(rows - last.rows, 1) + column_norms(cols - last.cols, 1)
         return count + 1, Trajectory(
             jnp.where(last.converged, last.rows, rows),
@@ -155,13 +155,13 @@ def _iterate(problem: Problem, delta: Array, max_iter: int, keep_unfinished: boo
     def unfinished(state: tuple[Array, Trajectory]) -> Array:
         return valid & (state[0] < max_iter) & ~state[1].converged.all()
 
-    rows, cols = problem.blocks(problem.init) if problem.init else priors
+    rows, cols = filled(problem.blocks(problem.init), problem.width) if problem.init else priors
     steps = jnp.zeros(rows.shape[1], jnp.int32)
     changes = jnp.full((max_iter, len(steps)), jnp.nan, problem.dtype)
     start = Trajectory(rows, cols, steps, changes, steps > 0)
     path = lax.while_loop(unfinished, step, (jnp.int32(0), start))[1]
     kept = path.converged | (valid & keep_unfinished)
-    rows, cols = (jnp.where(kept, x, jnp.nan) for x in (path.rows, path.cols))
+    rows, cols = (jnp.where(kept, x[:-1], jnp.nan) for x in (path.rows, path.cols))
     return problem.unbatched(replace(path, rows=rows, cols=cols))
 
 

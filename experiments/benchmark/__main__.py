@@ -52,7 +52,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     if not records:
         parser.error("none of these jobs can run on these graphs")
 
-    table = pd.DataFrame(records).sort_values("job", key=lambda x: x.map(options.jobs.index), kind="stable")
+    table = pd.DataFrame(records).sort_values(
+        "job", key=lambda x: x.map(options.jobs.index), kind="stable"
+    )
     title = f"{jax.devices()[0].device_kind}, JAX {jax.__version__}, α = {options.alpha}"
     print(f"{title}\n\n{report.tables(table)}")
     report.plot(table, title, options.output / "benchmark.png")

@@ -16,7 +16,9 @@ def _on_device(case: Case) -> Any:
 def coupled(case: Case) -> Runner:
     graph, *priors = _on_device(case)
     return Runner(
-        lambda _: finished(jr.solve(graph, priors[0], priors[1], case.alpha, normalize="symmetric")),
+        lambda _: finished(
+            jr.solve(graph, priors[0], priors[1], case.alpha, normalize="symmetric")
+        ),
         lambda solution: (solution.rows, solution.cols),
     )
 
@@ -33,7 +35,10 @@ def gradient(case: Case) -> Runner:
 
 def differentiated(loss: Any, case: Case, priors: Any, matrix: Any) -> Runner:
     """The jitted value of `loss`, and its gradient in α and both priors."""
-    step, target = jax.jit(jax.value_and_grad(loss, (0, 1), has_aux=True)), jax.device_put(case.target)
+    step, target = (
+        jax.jit(jax.value_and_grad(loss, (0, 1), has_aux=True)),
+        jax.device_put(case.target),
+    )
 
     def run(setting: Any) -> Any:
         extra = () if setting is None else (setting,)
@@ -48,7 +53,9 @@ def differentiated(loss: Any, case: Case, priors: Any, matrix: Any) -> Runner:
 
 def pagerank(case: Case) -> Runner:
     graph, *_ = _on_device(case)
-    return Runner(lambda _: finished(jr.pagerank(graph, alpha=case.alpha)), lambda ranking: [ranking.scores])
+    return Runner(
+        lambda _: finished(jr.pagerank(graph, alpha=case.alpha)), lambda ranking: [ranking.scores]
+    )
 
 
 def propagate(case: Case) -> Runner:

@@ -1,7 +1,7 @@
 """The one loop that every solve runs.
 
-Each round computes a fresh residual, certifies it, and has the method find a correction.
-The method's own residual decides only when to look again, so its drift cannot reach the bound.
+In each round the method finds a correction, and then a fresh residual is certified. The method's
+own residual decides only when to look, so its drift cannot reach the bound. One round is usual.
 """
 
 from collections.abc import Sequence
@@ -14,7 +14,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrank.loops.certificate import Certificate, allowance
-from jaxrank.loops.methods import Method, Multiply
+from jaxrank.loops.equations import Equations
+from jaxrank.loops.methods import Method
 
 MAX_ROUNDS = 8
 PACE_SLACK = 1e3  # how far a method may trail plain iteration before it is replaced by it
@@ -48,40 +49,6 @@ class Goal:
     margin: float = field(default=1, metadata={"static": True})
 
 
-class Equations(NamedTuple):
-    """x[i] = maps[i](x[i + 1]) + sources[i], cyclically, over one or two blocks.
-
-    With `eliminate`, the second block is computed from the first. Without, both are iterated.
-    """
-
-    maps: Sequence[Multiply]
-    sources: Sequence[Array]
-    certificate: Certificate
-    eliminate: bool
-
-    def join(self, blocks: Sequence[Array]) -> Array:
-        return blocks[0] if self.eliminate else jnp.concatenate(blocks)
-
-    def split(self, x: Array) -> list[Array]:
-        return [x] if self.eliminate else jnp.split(x, [len(self.sources[0])])
-
-    def multiply(self, x: Array) -> Array:
-        """The matrix of the linear system in the iterated blocks."""
-        if self.eliminate:
-            return x - self.maps[0](self.maps[1](x) if len(self.maps) == 2 else x)
-        first, second = self.split(x)
-        return x - self.join([self.maps[0](second), self.maps[1](first)])
-
-    def complete(self, x: Array) -> tuple[list[Array], Array]:
-        """All the blocks, and the residual of the iterated ones."""
-        blocks = self.split(x)
-        iterated = range(len(blocks))
-        if len(blocks) < len(self.maps):
-            blocks.append(self.maps[1](x) + self.sources[1])
-        images = [self.maps[i](blocks[-1 - i]) + self.sources[i] for i in iterated]
-        return blocks, self.join(images) - x
-
-
 class Outcome(NamedTuple):
     blocks: Sequence[Array]
     iterations: Array
@@ -90,15 +57,30 @@ class Outcome(NamedTuple):
 
 
 class _Round(NamedTuple):
+    """Apart from `count`, each field has one entry or one column for each prior."""
+
     x: Array
-    outcome: Outcome
-    plain: Array
+    rest: Sequence[Array]  # the eliminated block
+    residual: Array
+    error: Array  # that the residual allows
+    sizes: Sequence[Array]
+    aim: Array  # the relative error at which the method stops
+    plain: Array  # the method has fallen back to plain iteration
     open: Array
+    steps: Array
+    bound: Array
+    status: Array
     count: Array
 
 
-def default_tol(dtype: Any) -> float:
-    return 1e-10 if dtype == jnp.float64 else 1e-5
+class _Search(NamedTuple):
+    move: Array
+    residual: Array
+    memory: Any
+    pace: Array  # the error that the next step must not exceed
+    steps: Array
+    plain: Array
+    active: Array
 
 
 def iterate(
@@ -109,132 +91,134 @@ def iterate(
     status: Array,
 ) -> Outcome:
     """Solve each column whose `status` is UNFINISHED."""
-    # At size 1, nothing overflows or underflows. Scaling by a power of two is exact.
-    peak = jnp.max(jnp.stack([jnp.abs(source).max(axis=0) for source in equations.sources]), 0)
-    finite = jnp.all(jnp.stack([jnp.isfinite(source).all(axis=0) for source in equations.sources]), 0)
-    scale = _power_of_two_near(peak)
-    equations = equations._replace(sources=[source / scale for source in equations.sources])
-    hopeless = allowance(peak.dtype) > WIDEST_TOL * (1 - equations.certificate.cycle_gain)
+    certificate = equations.certificate
+    lows = jnp.stack([source.min(axis=0) for source in equations.sources])
+    peaks = jnp.maximum(jnp.stack([source.max(axis=0) for source in equations.sources]), -lows)
+    hopeless = allowance(peaks.dtype) > WIDEST_TOL * (1 - certificate.cycle_gain)
     status = jnp.where(hopeless & (status == Status.UNFINISHED), Status.IMPRECISE, status)
-    status = jnp.where(finite, status, Status.BAD_INPUT).astype(jnp.int32)
-
-    x = equations.join(equations.sources)
-    if init is not None:
-        x = _better_start(equations, x, [block / scale for block in init])
-    non_negative = jnp.all(jnp.stack([source.min(axis=0) >= 0 for source in equations.sources]), 0)
-    lowest = jnp.where(non_negative, 0, -jnp.inf).astype(x.dtype)
-    max_iter = _enough_steps(equations.certificate) if goal.max_iter is None else goal.max_iter
+    # At size 1, nothing overflows or underflows. Scaling by a power of two is exact.
+    scale = _power_of_two_near(peaks.max(axis=0))
+    equations = equations._replace(sources=[source / scale for source in equations.sources])
+    lowest = jnp.where(lows.min(axis=0) >= 0, 0, -jnp.inf).astype(scale.dtype)
+    max_iter = _enough_steps(certificate) if goal.max_iter is None else goal.max_iter
 
     def refine(state: _Round) -> _Round:
-        certificate = equations.certificate
-        x = jnp.maximum(state.x, lowest)
-        blocks, residual = equations.complete(x)
-        sizes = certificate.sizes(blocks)
+        search = _correct(equations, method, state, max_iter)
+        x = jnp.maximum(state.x + search.move, lowest)
+        rest, residual = equations.complete(x)
+        error, sizes = equations.error(residual), equations.sizes(x, rest)
         size = certificate.joint(sizes)
-        error = goal.margin * certificate.error(certificate.sizes(equations.split(residual)))
-        rounding = certificate.rounding(sizes)
-        bound = _relative(error + rounding, size)
-        tol, aim = _tolerances(goal, rounding / jnp.where(size > 0, size, 1))
+        bound = _relative(goal.margin * error + certificate.rounding(sizes), size)
+        tol, aim = _tolerances(goal, certificate, sizes)
 
-        steps = state.outcome.iterations
+        converged, spent = bound <= tol, search.steps >= max_iter
+        overflowed = ~jnp.isfinite(size * scale)
+        stalled = (state.count >= MAX_ROUNDS) | (error <= aim * size)
         verdict = jnp.select(
-            [
-                ~jnp.isfinite(size * scale),
-                bound <= tol,
-                steps >= max_iter,
-                (state.count >= MAX_ROUNDS) | (error <= aim * size),
-            ],
-            [Status.IMPRECISE, Status.CONVERGED, Status.UNFINISHED, Status.IMPRECISE],
-            -1,
+            [overflowed, converged, spent],
+            [Status.IMPRECISE, Status.CONVERGED, Status.UNFINISHED],
+            Status.IMPRECISE,
         )
-        open = state.open & (verdict < 0)
-        status = jnp.where(state.open & ~open, verdict, state.outcome.status).astype(jnp.int32)
-        budget = jnp.where(open, max_iter - steps, 0)
-        move, taken, plain = _correct(
-            equations, method, x, residual, sizes, aim / goal.margin, budget, state.plain
+        return _Round(
+            *(x, rest, residual, error, sizes, aim, search.plain),
+            open=state.open & ~(overflowed | converged | spent | stalled),
+            steps=search.steps,
+            bound=jnp.where(state.open, jnp.where(overflowed, jnp.inf, bound), state.bound),
+            status=jnp.where(state.open, verdict, state.status).astype(jnp.int32),
+            count=state.count + 1,
         )
-        outcome = Outcome(blocks, steps + taken, bound, status)
-        return _Round(x + move, outcome, plain, open, state.count + 1)
 
-    open = status == Status.UNFINISHED
-    outcome = Outcome(list(equations.sources), jnp.zeros_like(status), jnp.zeros_like(peak), status)
-    first = _Round(x, outcome, jnp.zeros_like(open), open, jnp.int32(0))
-    outcome = lax.while_loop(lambda state: state.open.any(), refine, first).outcome
-    return outcome._replace(
-        blocks=[block * scale for block in outcome.blocks],
-        error_bound=jnp.where(open, outcome.error_bound, jnp.inf),
+    init = init and [block / scale for block in init]
+    first = _begin(equations, goal, init, status, has_second=(peaks[-1] != 0).any())
+    last = lax.while_loop(lambda state: state.open.any(), refine, first)
+    blocks = [block * scale for block in (*equations.split(last.x), *last.rest)]
+    return Outcome(blocks, last.steps, last.bound, last.status)
+
+
+def _begin(
+    equations: Equations, goal: Goal, init: Sequence[Array] | None, status: Array, has_second: Array
+) -> _Round:
+    certificate = equations.certificate
+    source_sizes = certificate.sizes(equations.sources)
+    if init is None:
+        residual = equations.right_side(has_second)
+        x = jnp.zeros_like(residual)
+        iterated = len(equations.split(x))
+        rest, sizes = list(equations.sources[iterated:]), source_sizes
+    else:
+        # A start that is larger than any solution could be is worse than none.
+        plausible = certificate.joint(certificate.sizes(init)) <= 2 * certificate.error(
+            source_sizes
+        )
+        x = jnp.where(plausible, equations.join(init), 0)
+        rest, residual = equations.complete(x)
+        sizes = equations.sizes(x, rest)
+
+    finite = jnp.isfinite(certificate.joint(source_sizes))
+    status = jnp.where(finite, status, Status.BAD_INPUT).astype(jnp.int32)
+    _, aim = _tolerances(goal, certificate, [jnp.ones_like(size) for size in sizes])
+    return _Round(
+        *(x, rest, residual, equations.error(residual), sizes, aim),
+        plain=jnp.zeros_like(finite),
+        open=status == Status.UNFINISHED,
+        steps=jnp.zeros_like(status),
+        bound=jnp.full_like(aim, jnp.inf),
+        status=status,
+        count=jnp.int32(1),
     )
 
 
-class _Search(NamedTuple):
-    move: Array
-    residual: Array
-    memory: Any
-    pace: Array
-    taken: Array
-    plain: Array
-    active: Array
-
-
-def _correct(
-    equations: Equations,
-    method: Method,
-    x: Array,
-    residual: Array,
-    sizes: Sequence[Array],
-    aim: Array,
-    budget: Array,
-    plain: Array,
-) -> tuple[Array, Array, Array]:
-    """Step until the relative error looks under `aim`. Returns the move, its steps and `plain`."""
+def _correct(equations: Equations, method: Method, start: _Round, max_iter: Array) -> _Search:
+    """Step until the error looks small enough, or the method falls behind plain iteration."""
     certificate = equations.certificate
-    rate = certificate.cycle_gain**method.multiplications if equations.eliminate else 1
+    rate = certificate.cycle_gain**method.multiplications
 
-    def error_of(residual: Array) -> Array:
-        return certificate.error(certificate.sizes(equations.split(residual)))
+    def unfinished(error: Array, sizes: Sequence[Array], steps: Array) -> Array:
+        size = certificate.joint([*sizes, *start.sizes[len(sizes) :]])
+        return (error > start.aim * size) & (steps < max_iter)
 
     def advance(state: _Search) -> _Search:
-        step = method.step(equations.multiply, state.residual, state.memory, plain)
-        error, pace = error_of(step.residual), state.pace * rate
-        on_pace = (error <= pace) | plain
+        step = method.step(equations.multiply, state.residual, state.memory, start.plain)
+        error, pace = equations.error(step.residual), state.pace * rate
+        on_pace = (error <= pace) | start.plain | method.is_plain
         accepted = state.active & on_pace
         move = jnp.where(accepted, state.move + step.move, state.move)
-        moved = certificate.sizes(equations.split(x + move))
-        size = certificate.joint([*moved, *sizes[len(moved) :]])
-        taken = state.taken + accepted
-        active = accepted & (error > aim * size) & (taken < budget)
-        demoted = state.plain | (state.active & ~on_pace)
-        return _Search(move, step.residual, step.memory, pace, taken, demoted, active)
+        steps = state.steps + accepted
+        active = accepted & unfinished(error, equations.sizes(start.x + move), steps)
+        plain = state.plain | (state.active & ~on_pace)
+        return _Search(move, step.residual, step.memory, pace, steps, plain, active)
 
-    pace = PACE_SLACK * error_of(residual)
-    start = _Search(
-        jnp.zeros_like(x), residual, method.start(residual), pace, 0 * budget, plain, budget > 0
+    # The correction is summed apart from x, where its small steps would be rounded away.
+    first = _Search(
+        move=jnp.zeros_like(start.x),
+        residual=start.residual,
+        memory=method.start(start.residual),
+        pace=PACE_SLACK * start.error,
+        steps=start.steps,
+        plain=start.plain,
+        active=start.open & unfinished(start.error, start.sizes, start.steps),
     )
-    end = lax.while_loop(lambda state: state.active.any(), advance, start)
-    return end.move, end.taken, end.plain
+    return lax.while_loop(lambda state: state.active.any(), advance, first)
 
 
-def _tolerances(goal: Goal, floor: Array) -> tuple[Array, Array]:
-    """The bound to accept, and the error to aim for, given the relative rounding allowance."""
-    tol = jnp.asarray(default_tol(floor.dtype) if goal.tol is None else goal.tol, floor.dtype)
+def _tolerances(
+    goal: Goal, certificate: Certificate, sizes: Sequence[Array]
+) -> tuple[Array, Array]:
+    """The bound to accept, and the error to aim for, at blocks of these sizes."""
+    size = certificate.joint(sizes)
+    floor = certificate.rounding(sizes) / jnp.where(size > 0, size, 1)
+    default = 1e-10 if size.dtype == jnp.float64 else 1e-5
+    tol = jnp.asarray(default if goal.tol is None else goal.tol, size.dtype)
     # A fresh residual differs from the method's own by part of the allowance.
-    aim = jnp.maximum(tol / (1 + tol) - 1.2 * floor, floor / 4)
+    aim = jnp.maximum(1 / (1 + 1 / tol) - 1.2 * floor, floor / 4)
     if goal.tol is None or goal.widen:
         tol = jnp.maximum(tol, jnp.minimum(WIDENING * floor, WIDEST_TOL))
-    return tol, jnp.minimum(aim, WIDEST_TOL)
+    return tol, jnp.minimum(aim, WIDEST_TOL / 4) / goal.margin
 
 
 def _relative(error: Array, size: Array) -> Array:
     """Relative to the true solution, which may be smaller than the iterate by the error."""
     return jnp.where(error == 0, 0, jnp.where(size > error, error / (size - error), jnp.inf))
-
-
-def _better_start(equations: Equations, default: Array, init: Sequence[Array]) -> Array:
-    """`init`, unless it is larger than any solution could be."""
-    certificate = equations.certificate
-    largest = certificate.error(certificate.sizes(equations.sources))
-    plausible = certificate.joint(certificate.sizes(init)) <= 2 * largest
-    return jnp.where(plausible, equations.join(init), default)
 
 
 def _enough_steps(certificate: Certificate) -> Array:

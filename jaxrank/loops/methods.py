@@ -25,6 +25,7 @@ class Method(NamedTuple):
     start: Callable[[Array], Any]  # residual → memory
     step: Callable[[Multiply, Array, Any, Array], Step]  # multiply, residual, memory, plain
     multiplications: int = 1  # in a step
+    is_plain: bool = False
 
 
 def power() -> Method:
@@ -33,7 +34,7 @@ def power() -> Method:
     def step(multiply: Multiply, residual: Array, memory: None, plain: Array) -> Step:
         return Step(residual, residual - multiply(residual), None)
 
-    return Method(lambda residual: None, step)
+    return Method(lambda residual: None, step, is_plain=True)
 
 
 def conjugate_gradients(metric: Array | None) -> Method:

@@ -52,7 +52,7 @@ class Buckets:
     def _multiply_tile(self, x: Array) -> Array:
         terms = lax.optimization_barrier(x).at[self.sources].get(mode="clip")
         if self.values is not None:
-            terms = terms * self.values[:, None]
+            terms = terms * self.values.astype(x.dtype)[:, None]
         sums = jnp.zeros((len(self.remaining), x.shape[1]), x.dtype)
         sums = sums.at[self.targets].add(terms, mode="drop")
 

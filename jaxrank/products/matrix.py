@@ -18,7 +18,7 @@ class Layout(Protocol):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Matrix:
-    """Padding entries lie at `shape`, and padding nodes have no edges.
+    """Padding entries lie at `shape`. Padding nodes have no edges, and each side ends in one.
 
     `degrees` marks a matrix whose layouts hold its weights. Without it, `weights` alone counts.
     """

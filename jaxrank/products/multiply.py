@@ -41,7 +41,9 @@ def lay_out(matrix: Matrix) -> Matrix:
 
 def weighted_degrees(matrix: Matrix, dtype: Any) -> tuple[Array, Array]:
     """The row sums and the column sums."""
-    rows, cols = (multiply(side, jnp.ones((side.shape[1], 1), dtype)) for side in (matrix, matrix.T))
+    rows, cols = (
+        multiply(side, jnp.ones((side.shape[1], 1), dtype)) for side in (matrix, matrix.T)
+    )
     return rows[:, 0], cols[:, 0]
 
 
@@ -137,7 +139,9 @@ def _differentiate(
 
 
 _product = _define(
-    "sparse_product", _evaluate_product, lambda x, index: (*x.shape[:-2], index.shape[0], x.shape[-1])
+    "sparse_product",
+    _evaluate_product,
+    lambda x, index: (*x.shape[:-2], index.shape[0], x.shape[-1]),
 )
 _edge_dots = _define("edge_dots", _evaluate_edge_dots, lambda x, index: index.rows.shape)
 ad.primitive_jvps[_product] = partial(_differentiate, _product)

@@ -10,12 +10,12 @@ from jaxrank.products.tables import Level, Tables
 
 Indices = NDArray[np.integer[Any]]
 
-HEAD_WIDTHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+HEAD_WIDTHS = (4, 6, 8, 12, 16, 24, 32)  # under 4, XLA does not vectorise a batch
 CHUNK_WIDTHS = (4, 8, 16, 32)
 # Costs, in gathered slots.
 CHUNK_COST = 4  # to write a chunk's sum and read it again
 LONG_ROW_COST = 3  # to carry a row to the next level
-LEVEL_COST = 30_000  # to launch a level's kernels
+LEVEL_COST = 4000  # to launch a level's kernels
 FIXED_WIDTH = 8
 
 
@@ -52,7 +52,7 @@ def build_tables(
     edges = (head.head, head.chunks)
     if order is not None:
         edges = look_up(order, len(rows), edges)
-    sources = look_up(cols.astype(np.uint32), shape[1], edges)
+    sources = look_up(cols.astype(np.uint32), shape[1] - 1, edges)
     values = (None, None) if weights is None else look_up(weights, 0, edges)
     return Tables((Level(*sources, rest=head.rest), *deeper), edges, values)
 

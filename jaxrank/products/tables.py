@@ -36,14 +36,18 @@ class Tables:
 
     def weighted(self, weights: Array) -> Self:
         """Lay out one weight for each edge."""
-        source = _with_zero(weights)
+        source = jnp.pad(weights, (0, 1))
         return replace(self, values=jax.tree.map(lambda edges: _take(source, edges), self.edges))
 
     def multiply(self, x: Array) -> Array:
-        """The product with `x`, of shape (columns, batch)."""
-        return in_tiles(
-            lambda tile: _row_sums(self.levels, _with_zero(tile), self.values), tile_width(), x
-        )
+        """The product with `x`, of shape (columns, batch), whose last row counts as zero."""
+        return in_tiles(self._multiply_tile, tile_width(len(x)), x)
+
+    def _multiply_tile(self, x: Array) -> Array:
+        # Appending a row of zeros instead would cost a fifth of the product on a CPU.
+        real = lax.broadcasted_iota(jnp.int32, x.shape, 0) < len(x) - 1
+        values = jax.tree.map(lambda table: table.astype(x.dtype), self.values)
+        return _row_sums(self.levels, jnp.where(real, x, 0), values)
 
 
 def _row_sums(
@@ -80,7 +84,3 @@ def _take(x: Array, positions: Array) -> Array:
         (1, *x.shape[1:]),
         mode="promise_in_bounds",
     )
-
-
-def _with_zero(x: Array) -> Array:
-    return jnp.pad(x, [(0, 1)] + [(0, 0)] * (x.ndim - 1))

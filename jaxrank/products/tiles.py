@@ -8,14 +8,19 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 
-def tile_width() -> int:
+def tile_width(nodes: int) -> int:
     """Columns in a tile: few enough for a CPU's cache, or enough to keep an accelerator busy."""
-    return 64 if jax.default_backend() == "cpu" else 256
+    if jax.default_backend() == "cpu":
+        return 64 if nodes < 2**14 else 32
+    return 256
 
 
 def in_tiles(function: Callable[..., Any], width: int, *operands: Any) -> Any:
-    """Apply `function` to slices of the last axis of every array, and join its results there."""
-    total = jax.tree.leaves(operands)[0].shape[-1]
+    """Apply `function` to slices of the last axis of every array, and join its results there.
+
+    An array whose last axis has length 1 goes whole to every tile.
+    """
+    total = max(x.shape[-1] for x in jax.tree.leaves(operands))
     if total <= width:
         return function(*operands)
 
@@ -25,7 +30,10 @@ def in_tiles(function: Callable[..., Any], width: int, *operands: Any) -> Any:
     function = jax.jit(function)
 
     def tile(start: Array | int) -> Any:
-        return jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, start, width, -1), operands)
+        return jax.tree.map(
+            lambda x: x if x.shape[-1] == 1 else lax.dynamic_slice_in_dim(x, start, width, -1),
+            operands,
+        )
 
     def fill(index: Array, joined: Any) -> Any:
         start = index * width

@@ -1,0 +1,136 @@
+"""What is compiled, how often, and how much memory it takes."""
+
+from contextlib import contextmanager
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scipy.sparse
+from jax.experimental.sparse import BCOO
+from numpy.testing import assert_allclose
+
+import jaxrank as jr
+from tests import dense
+from tests.graphs import random_graph
+
+
+@contextmanager
+def recorded(kind):
+    """Collects JAX's events of one kind: "jaxpr_trace" or "backend_compile"."""
+    events = []
+
+    def listen(event, duration, **details):
+        if event.endswith(f"/{kind}_duration"):
+            events.append(details)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield events
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.fixture(scope="module")
+def crowded():
+    """So many edges a node that edges × batch would stand out."""
+    return scipy.sparse.random_array((1500, 1200), density=0.25, rng=0, dtype="f4").tocoo()
+
+
+def loss(weights, alpha, prior, matrix, **options):
+    graph = jr.prepare(matrix).with_weights(weights)
+    return (jr.birank(graph, prior, alpha=alpha, **options).cols ** 2).sum()
+
+
+def scratch_bytes(function, *arguments):
+    return jax.jit(function).lower(*arguments).compile().memory_analysis().temp_size_in_bytes
+
+
+def test_new_values_trace_nothing():
+    rng = np.random.default_rng(0)
+    graph = jr.prepare(random_graph(rng, (20, 30)))
+
+    def call(alpha, beta, tol, max_iter):
+        weighted = graph.with_weights(rng.random(graph.nnz) / 30)
+        jr.solve(weighted, rng.random(20), rng.random(30), alpha, beta, tol=tol, max_iter=max_iter)
+
+    with recorded("jaxpr_trace") as first:
+        call(0.5, None, 1e-4, 100)
+    with recorded("jaxpr_trace") as later:
+        call(0.9, 0.1, 1e-3, 50)
+        call(1, 0, np.float32(1e-2), 70)
+        call(np.float64(0.3), None, 1e-4, np.int64(70))
+    assert first
+    assert not later
+
+
+def test_small_graphs_of_different_sizes_share_their_code():
+    rng = np.random.default_rng(1)
+    with recorded("backend_compile") as compiled:
+        for size in range(3, 103):
+            W = random_graph(rng, (size, size), density=min(5 / size, 0.5))
+            dense.assert_certified(jr.pagerank(W), dense.pagerank(W, np.ones(size), 0.85), 1e-5)
+    assert 1 <= len(compiled) <= 4
+
+
+def test_vmap_over_different_matrices():
+    rng = np.random.default_rng(2)
+    matrices = [random_graph(rng, (6, 6), 1).astype("f4") for _ in range(3)]
+    stacked = BCOO.fromdense(np.stack(matrices), n_batch=1)
+    expected = [dense.pagerank(W, np.ones(6), 0.85) for W in matrices]
+    assert_allclose(jax.vmap(jr.pagerank)(stacked).scores, expected, atol=1e-5)
+    assert_allclose(jax.vmap(jr.pagerank)(np.stack(matrices)).scores, expected, atol=1e-5)
+
+
+def test_a_gradients_memory_does_not_grow_with_the_steps(crowded):
+    arguments = crowded.data, 0.85, np.ones(1500, "f4"), jr.prepare(crowded)
+
+    def memory(steps):
+        slopes = jax.grad(lambda *x: loss(*x, method="power", tol=0, max_iter=steps), (0, 1, 2))
+        return scratch_bytes(slopes, *arguments)
+
+    assert memory(10_000) == memory(10)
+
+
+@pytest.mark.parametrize("convert", [jr.prepare, BCOO.from_scipy_sparse])
+def test_memory_is_not_edges_times_batch(crowded, convert):
+    batch = 1024
+    arguments = crowded.data, 0.85, np.ones((1500, batch), "f4"), convert(crowded)
+    used = scratch_bytes(jax.grad(loss, (0, 1, 2)), *arguments)
+    assert used < 4 * (50 * crowded.nnz + 10 * sum(crowded.shape) * batch) < crowded.nnz * batch / 2
+
+
+def test_a_prepared_graphs_derivatives_have_no_scatter(crowded):
+    def curvature(weights, *rest):
+        return jax.grad(lambda w: jax.grad(loss)(w, *rest).sum())(weights)
+
+    lowered = jax.jit(curvature).lower(crowded.data, 0.85, np.ones(1500, "f4"), jr.prepare(crowded))
+    assert "stablehlo.gather" in lowered.as_text()
+    assert "stablehlo.scatter" not in lowered.as_text()
+
+
+@pytest.mark.parametrize("traced", [False, True])
+@pytest.mark.parametrize("normalize", [None, "symmetric"])
+def test_export_for_every_platform(traced, normalize):
+    W = random_graph(np.random.default_rng(3), (5, 7), 1, density=0.5) / 50
+    matrix, prior = BCOO.fromdense(W), jnp.arange(5.0)
+    graph = jr.prepare(matrix)
+
+    def ours(weights, alpha, indices):
+        H = BCOO((weights, indices), shape=W.shape) if traced else graph.with_weights(weights)
+        return jr.solve(H, prior, None, alpha, normalize=normalize).cols[1]
+
+    def theirs(weights, alpha):
+        H = BCOO((weights, matrix.indices), shape=W.shape).todense()
+        return dense.solve(H, prior, jnp.zeros(7), alpha, alpha, normalize, jnp)[6]
+
+    arguments = matrix.data, jnp.float32(0.8), matrix.indices
+    export = jax.export.export(
+        jax.jit(jax.value_and_grad(ours, (0, 1))), platforms=["cpu", "cuda", "tpu"]
+    )
+    exported = jax.export.deserialize(export(*arguments).serialize())
+    assert exported.platforms == ("cpu", "cuda", "tpu")
+    with jax.enable_x64():
+        expected = jax.value_and_grad(theirs, (0, 1))(*arguments[:2])
+    for a, b in zip(*map(jax.tree.leaves, (exported.call(*arguments), expected)), strict=True):
+        assert_allclose(a, b, atol=1e-4 * np.abs(b).max())
