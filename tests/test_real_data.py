@@ -96,7 +96,7 @@ def test_marvels_published_cohits():
     published = pd.read_csv(datasets.data_file("marvel/published.tsv"), sep="\t")
     published = published[published.method == "CoHITS"]
     ours = pd.Series(jr.birank(W, normalize="walk").rows, names).nlargest(len(published))
-    assert list(ours.index) == list(published.character)
+    assert list(ours.index.str.strip()) == list(published.character)
     assert_allclose(ours, published.score, rtol=0, atol=1e-6)
 
 

@@ -84,7 +84,7 @@ def test_graphs_with_no_edges(shape, transform):
 
 
 def test_nodes_out_of_reach_score_exactly_zero():
-    two_parts = scipy.sparse.block_diag([PATH, PATH])
+    two_parts = scipy.sparse.block_diag([scipy.sparse.coo_array(PATH)] * 2)
     assert not jr.propagate(two_parts, np.eye(6)[0], normalize="walk").scores[3:].any()
 
 
