@@ -22,7 +22,7 @@ def concrete(x: Any) -> NDArray[Any] | None:
 
 def known_value(x: Any) -> NDArray[Any]:
     """`concrete`, where the value is known to be there."""
-    return np.asarray(lax.stop_gradient(x))
+    return np.asarray(lax.stop_gradient(x) if is_traced(x) else x)
 
 
 def as_real_array(name: str, x: Any) -> Any:

@@ -52,7 +52,7 @@ def failure(problem: Problem, outcome: Outcome, failed: Any) -> Exception:
 
 def no_contraction(problem: Problem, verdict: str) -> ConvergenceError:
     sigma = float(singular_value(problem.matrix, problem.rule, problem.dtype))
-    alpha, beta = (float(known_value(problem.alphas[i])) for i in (0, -1))
+    alpha, beta = known_value(problem.dampings)[0, [0, -1]].tolist()
     name = "alpha" if alpha == beta else "sqrt(alpha * beta)"
     return ConvergenceError(
         f"the system {verdict}: {name} * sigma = {math.sqrt(alpha * beta) * sigma:.5g}, where "

@@ -42,7 +42,8 @@ def run_solver(
 
     known = key = None
     if not problem.rule.always_contracts:
-        key = None if is_traced(problem.dampings) else (problem.rule, problem.dampings.tobytes())
+        if not is_traced(problem.dampings):
+            key = problem.rule, np.asarray(problem.dampings).tobytes()
         known = _latest_bounds.get(graph, {}).get(key, Bounds.unknown(problem.dtype))
     outcome, norm, bounds = core.run(
         problem,

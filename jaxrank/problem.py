@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxrank import checks
-from jaxrank.arrays import float_dtype, is_traced, resize
+from jaxrank.arrays import float_dtype, is_traced, resize, to_device
 from jaxrank.graph import Graph
 from jaxrank.products.matrix import Matrix
 from jaxrank.system import RULES, Normalize, Rule, System
@@ -23,7 +24,7 @@ class Problem:
 
     matrix: Matrix
     priors: Sequence[Array | None]
-    dampings: Any  # each α above its 1 − α
+    dampings: Array  # each α above its 1 − α
     init: Sequence[Array] | None
     rule: Rule = field(metadata={"static": True})
     dtype: Any = field(metadata={"static": True})
@@ -89,13 +90,21 @@ def pose(
         return [None if x is None else resize(x, size - 1) for x, size in pairs]
 
     alphas = checks.as_dampings(dampings, dtype)
-    # 1 − α comes before rounding: in float32, 1 − 0.9999 has three right digits.
-    xp = jnp if is_traced(alphas) else np
-    exact = xp.array([alphas, [1 - alpha for alpha in alphas]]).astype(dtype)
+    table = (_damping_table if is_traced(alphas) else _cached_damping_table)(dtype, *alphas)
     start = padded(init) or None
     # The coupled system has no use for symmetry, so both kinds of graph share its compiled code.
     matrix = replace(graph.matrix, symmetric=False) if len(priors) == 2 else graph.matrix
-    return Problem(matrix, padded(priors), exact, start, RULES[normalize], dtype, uniform)
+    return Problem(matrix, padded(priors), table, start, RULES[normalize], dtype, uniform)
+
+
+def _damping_table(dtype: np.dtype[Any], *alphas: Any) -> Array:
+    # 1 − α comes before rounding: in float32, 1 − 0.9999 has three right digits.
+    xp = jnp if is_traced(alphas) else np
+    return to_device(xp.array([alphas, [1 - alpha for alpha in alphas]]).astype(dtype))
+
+
+# Sending a few numbers to a GPU takes as long as several steps of a solve.
+_cached_damping_table = lru_cache(64)(_damping_table)
 
 
 def cropped(blocks: Sequence[Array], graph: Graph) -> list[Array]:

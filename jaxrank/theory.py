@@ -167,7 +167,7 @@ def _iterate(problem: Problem, delta: Array, max_iter: int, keep_unfinished: boo
 
 def _rate(problem: Problem) -> tuple[float, float]:
     """By how much each step shrinks the change, and in which norm. Raises if it does not."""
-    alpha = float(known_value(problem.alphas[0]))
+    alpha = float(known_value(problem.dampings)[0, 0])
     if problem.rule.always_contracts:
         return alpha, problem.rule.norm
     if _largest_sum(problem) <= 1 + 2 * allowance(problem.dtype):

@@ -65,6 +65,7 @@ class _Round(NamedTuple):
     error: Array  # that the residual allows
     sizes: Sequence[Array]
     aim: Array  # the relative error at which the method stops
+    pace: Array  # the error that plain iteration would have, times the slack
     plain: Array  # the method has fallen back to plain iteration
     open: Array
     steps: Array
@@ -77,7 +78,7 @@ class _Search(NamedTuple):
     move: Array
     residual: Array
     memory: Any
-    pace: Array  # the error that the next step must not exceed
+    pace: Array
     steps: Array
     plain: Array
     active: Array
@@ -120,7 +121,7 @@ def iterate(
             Status.IMPRECISE,
         )
         return _Round(
-            *(x, rest, residual, error, sizes, aim, search.plain),
+            *(x, rest, residual, error, sizes, aim, search.pace, search.plain),
             open=state.open & ~(overflowed | converged | spent | stalled),
             steps=search.steps,
             bound=jnp.where(state.open, jnp.where(overflowed, jnp.inf, bound), state.bound),
@@ -157,8 +158,10 @@ def _begin(
     finite = jnp.isfinite(certificate.joint(source_sizes))
     status = jnp.where(finite, status, Status.BAD_INPUT).astype(jnp.int32)
     _, aim = _tolerances(goal, certificate, [jnp.ones_like(size) for size in sizes])
+    error = equations.error(residual)
     return _Round(
-        *(x, rest, residual, equations.error(residual), sizes, aim),
+        *(x, rest, residual, error, sizes, aim),
+        pace=PACE_SLACK * error,
         plain=jnp.zeros_like(finite),
         open=status == Status.UNFINISHED,
         steps=jnp.zeros_like(status),
@@ -179,7 +182,8 @@ def _correct(equations: Equations, method: Method, start: _Round, max_iter: Arra
 
     def advance(state: _Search) -> _Search:
         step = method.step(equations.multiply, state.residual, state.memory, start.plain)
-        error, pace = equations.error(step.residual), state.pace * rate
+        error = equations.error(step.residual)
+        pace = jnp.where(state.active, state.pace * rate, state.pace)
         on_pace = (error <= pace) | start.plain | method.is_plain
         accepted = state.active & on_pace
         move = jnp.where(accepted, state.move + step.move, state.move)
@@ -193,7 +197,7 @@ def _correct(equations: Equations, method: Method, start: _Round, max_iter: Arra
         move=jnp.zeros_like(start.x),
         residual=start.residual,
         memory=method.start(start.residual),
-        pace=PACE_SLACK * start.error,
+        pace=start.pace,
         steps=start.steps,
         plain=start.plain,
         active=start.open & unfinished(start.error, start.sizes, start.steps),
