@@ -10,12 +10,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrank.loops.certificate import Certificate, allowance
+from jaxrank.loops.certificate import Certificate, allowance, scaled_by
 from jaxrank.loops.driver import Status
 from jaxrank.loops.methods import Multiply
 from jaxrank.loops.spectrum import Bounds, bound_singular_value
 from jaxrank.products.matrix import Matrix
-from jaxrank.products.multiply import lay_out, multiply, weighted_degrees
+from jaxrank.products.multiply import lay_out, multiply, ones, weighted_degrees
 
 Normalize = Literal["symmetric", "walk", "mean", "bgrm"] | None
 
@@ -101,13 +101,31 @@ class System:
         """The right-hand side of each equation, less its prior."""
         return [side._first_map() for side in (self, self.swapped)[: len(self.alphas)]]
 
+    def rescaled(self) -> tuple[list[Multiply], list[Array | None]]:
+        """Maps on the scores divided by units of K^q, and those units.
+
+        They scale only the result of a product, which saves a pass over its input.
+        """
+        (p, q), sides = self.rule, (self, self.swapped)[: len(self.alphas)]
+        # The degrees by which each block is divided when it is read.
+        read = self.degrees if self.coupled else self.degrees[1:]
+
+        def rescale(side: System, degrees: Array) -> Multiply:
+            if self.coupled or not p:
+                factors = _power(degrees, -p - q)
+            else:
+                factors = scaled_by(_power(degrees, -q), _power(side.degrees[0], -p))
+            return lambda x: side.alphas[0] * scaled_by(factors, multiply(side.matrix, x))
+
+        return list(map(rescale, sides, read)), [_power(degrees, q) for degrees in read]
+
     def metric(self) -> Array | None:
-        """The weights of the inner product in which a trip through the maps is self-adjoint."""
-        return _power(self.degrees[0], self.rule.p - self.rule.q)
+        """Times this, rescaled scores have the inner product in which the system is self-adjoint."""
+        return _power(self.degrees[0 if self.coupled else 1], sum(self.rule) / 2)
 
     def _first_map(self) -> Multiply:
         own, other = _power(self.degrees[0], -self.rule.p), _power(self.degrees[1], -self.rule.q)
-        return lambda x: self.alphas[0] * _scaled(own, multiply(self.matrix, _scaled(other, x)))
+        return lambda x: self.alphas[0] * scaled_by(own, multiply(self.matrix, scaled_by(other, x)))
 
     def _divisors(self) -> list[int]:
         """The sides, 0 for rows and 1 for columns, whose degrees are divided by."""
@@ -139,7 +157,8 @@ class System:
         """Of the normalised matrix in its symmetric form, to which every rule is similar."""
         one, mean = jnp.ones_like(self.alphas[0]), sum(self.rule) / 2
         forward, backward = replace(self, alphas=(one, one), rule=Rule(mean, mean)).maps()
-        return bound_singular_value(forward, backward, self.matrix.shape[0], known, good_enough)
+        start = ones(self.matrix.shape[0], one.dtype)
+        return bound_singular_value(forward, backward, start, known, good_enough)
 
     def certify(self, known: Bounds | None) -> tuple[Certificate, Array, Bounds | None]:
         """A certificate, a status that is UNFINISHED if it holds, and the bounds on σ it took."""
@@ -175,7 +194,7 @@ class System:
         one = jnp.ones_like(self.alphas[0])
         sums = self.degrees[0]
         if any(self.rule):
-            sums = replace(self, alphas=(one,))._first_map()(jnp.ones_like(sums)[:, None])
+            sums = replace(self, alphas=(one,))._first_map()(ones(self.matrix.shape[1], one.dtype))
         return sums.max() * (1 + allowance(one.dtype) / 2)
 
 
@@ -193,16 +212,14 @@ def filled(blocks: Sequence[Array], width: int) -> list[Array]:
     return [jnp.broadcast_to(jnp.pad(x, [(0, 1), (0, 0)]), (len(x) + 1, width)) for x in blocks]
 
 
-def _scaled(factors: Array | None, x: Array) -> Array:
-    return x if factors is None else factors * x
-
-
 def _power(degrees: Array, exponent: float) -> Array | None:
     """A column of K^exponent, or None for ones."""
     if exponent == 0:
         return None
-    degrees = jnp.where(degrees > 0, degrees, 1)[:, None]
-    return lax.rsqrt(degrees) if exponent == -0.5 else degrees ** int(exponent)
+    degrees = jnp.where(degrees > 0, degrees, 1)
+    if abs(exponent) == 0.5:
+        return lax.sqrt(degrees) if exponent > 0 else lax.rsqrt(degrees)
+    return degrees ** int(exponent)
 
 
 @jax.custom_jvp

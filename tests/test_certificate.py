@@ -76,7 +76,9 @@ def test_solve_on_a_traced_matrix(normalize):
     rng, solve = np.random.default_rng(3), jax.jit(partial(jr.solve, normalize=normalize))
     graphs = square_graphs(rng)
     # `jit` rounds α before the solver sees it.
-    check_coupled(lambda W, *rest: solve(padded_bcoo(W), *rest), graphs, normalize, "float32", rng, np.float32)
+    check_coupled(
+        lambda W, *rest: solve(padded_bcoo(W), *rest), graphs, normalize, "float32", rng, np.float32
+    )
 
 
 @pytest.mark.parametrize("normalize", dense.NORMALIZATIONS)

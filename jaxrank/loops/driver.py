@@ -13,9 +13,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrank.loops.certificate import Certificate, allowance
+from jaxrank.loops.certificate import Certificate, allowance, scaled_by
 from jaxrank.loops.equations import Equations
-from jaxrank.loops.methods import Method
+from jaxrank.loops.methods import FREE, Method
 
 MAX_ROUNDS = 8
 PACE_SLACK = 1e3  # how far a method may trail plain iteration before it is replaced by it
@@ -91,7 +91,10 @@ def iterate(
     init: Sequence[Array] | None,
     status: Array,
 ) -> Outcome:
-    """Solve each column whose `status` is UNFINISHED."""
+    """Solve each column whose `status` is UNFINISHED.
+
+    The sources, `init` and the result are in the caller's terms, and only the maps in `units`.
+    """
     certificate = equations.certificate
     lows = jnp.stack([source.min(axis=0) for source in equations.sources])
     peaks = jnp.maximum(jnp.stack([source.max(axis=0) for source in equations.sources]), -lows)
@@ -99,7 +102,12 @@ def iterate(
     status = jnp.where(hopeless & (status == Status.UNFINISHED), Status.IMPRECISE, status)
     # At size 1, nothing overflows or underflows. Scaling by a power of two is exact.
     scale = _power_of_two_near(peaks.max(axis=0))
-    equations = equations._replace(sources=[source / scale for source in equations.sources])
+
+    def rescaled(blocks: Sequence[Array]) -> list[Array]:
+        pairs = zip(blocks, equations.units, strict=True)
+        return [x / scale if unit is None else x / scale / unit[:, None] for x, unit in pairs]
+
+    equations = equations._replace(sources=rescaled(equations.sources))
     lowest = jnp.where(lows.min(axis=0) >= 0, 0, -jnp.inf).astype(scale.dtype)
     max_iter = _enough_steps(certificate) if goal.max_iter is None else goal.max_iter
 
@@ -107,7 +115,7 @@ def iterate(
         search = _correct(equations, method, state, max_iter)
         x = jnp.maximum(state.x + search.move, lowest)
         rest, residual = equations.complete(x)
-        error, sizes = equations.error(residual), equations.sizes(x, rest)
+        error, sizes = equations.error(residual), equations.sizes([*equations.split(x), *rest])
         size = certificate.joint(sizes)
         bound = _relative(goal.margin * error + certificate.rounding(sizes), size)
         tol, aim = _tolerances(goal, certificate, sizes)
@@ -129,10 +137,12 @@ def iterate(
             count=state.count + 1,
         )
 
-    init = init and [block / scale for block in init]
-    first = _begin(equations, goal, init, status, has_second=(peaks[-1] != 0).any())
+    first = _begin(
+        equations, goal, init and rescaled(init), status, has_second=(peaks[-1] != 0).any()
+    )
     last = lax.while_loop(lambda state: state.open.any(), refine, first)
-    blocks = [block * scale for block in (*equations.split(last.x), *last.rest)]
+    pairs = zip(equations.units, [*equations.split(last.x), *last.rest], strict=True)
+    blocks = [scaled_by(unit, x) * scale for unit, x in pairs]
     return Outcome(blocks, last.steps, last.bound, last.status)
 
 
@@ -140,7 +150,7 @@ def _begin(
     equations: Equations, goal: Goal, init: Sequence[Array] | None, status: Array, has_second: Array
 ) -> _Round:
     certificate = equations.certificate
-    source_sizes = certificate.sizes(equations.sources)
+    source_sizes = equations.sizes(equations.sources)
     if init is None:
         residual = equations.right_side(has_second)
         x = jnp.zeros_like(residual)
@@ -148,12 +158,10 @@ def _begin(
         rest, sizes = list(equations.sources[iterated:]), source_sizes
     else:
         # A start that is larger than any solution could be is worse than none.
-        plausible = certificate.joint(certificate.sizes(init)) <= 2 * certificate.error(
-            source_sizes
-        )
+        plausible = certificate.joint(equations.sizes(init)) <= 2 * certificate.error(source_sizes)
         x = jnp.where(plausible, equations.join(init), 0)
         rest, residual = equations.complete(x)
-        sizes = equations.sizes(x, rest)
+        sizes = equations.sizes([*equations.split(x), *rest])
 
     finite = jnp.isfinite(certificate.joint(source_sizes))
     status = jnp.where(finite, status, Status.BAD_INPUT).astype(jnp.int32)
@@ -175,20 +183,23 @@ def _correct(equations: Equations, method: Method, start: _Round, max_iter: Arra
     """Step until the error looks small enough, or the method falls behind plain iteration."""
     certificate = equations.certificate
     rate = certificate.cycle_gain**method.multiplications
+    # Adding the last residual is a step that needs no product.
+    bonus, shrinkage = (0, 1) if method.is_plain else equations.relaxation()
 
-    def unfinished(error: Array, sizes: Sequence[Array], steps: Array) -> Array:
-        size = certificate.joint([*sizes, *start.sizes[len(sizes) :]])
-        return (error > start.aim * size) & (steps < max_iter)
+    def unfinished(error: Array, moved: Sequence[Array], steps: Array) -> Array:
+        sizes = [*map(jnp.maximum, moved, start.sizes), *start.sizes[len(moved) :]]
+        return (error * shrinkage > start.aim * certificate.joint(sizes)) & (steps < max_iter)
 
     def advance(state: _Search) -> _Search:
-        step = method.step(equations.multiply, state.residual, state.memory, start.plain)
+        forced = jnp.where(state.active, jnp.where(start.plain, 1, FREE), 0)
+        step = method.step(equations.multiply, state.residual, state.memory, forced)
         error = equations.error(step.residual)
         pace = jnp.where(state.active, state.pace * rate, state.pace)
         on_pace = (error <= pace) | start.plain | method.is_plain
         accepted = state.active & on_pace
         move = jnp.where(accepted, state.move + step.move, state.move)
         steps = state.steps + accepted
-        active = accepted & unfinished(error, equations.sizes(start.x + move), steps)
+        active = accepted & unfinished(error, equations.sizes(equations.split(move)), steps)
         plain = state.plain | (state.active & ~on_pace)
         return _Search(move, step.residual, step.memory, pace, steps, plain, active)
 
@@ -200,9 +211,11 @@ def _correct(equations: Equations, method: Method, start: _Round, max_iter: Arra
         pace=start.pace,
         steps=start.steps,
         plain=start.plain,
-        active=start.open & unfinished(start.error, start.sizes, start.steps),
+        active=start.open & unfinished(start.error, [], start.steps),
     )
-    return lax.while_loop(lambda state: state.active.any(), advance, first)
+    last = lax.while_loop(lambda state: state.active.any(), advance, first)
+    trusted = start.open & (last.plain == start.plain)
+    return last._replace(move=last.move + jnp.where(trusted, bonus * last.residual, 0))
 
 
 def _tolerances(

@@ -1,7 +1,7 @@
 """Steps toward the solution of `multiply(x) = residual`, each column by itself.
 
-A method only proposes a step. The driver decides whether to take it, and when to stop. In columns
-marked `plain`, every method proposes plain iteration, which is certain to converge.
+A method only proposes a step. The driver decides whether to take it, and when to stop. It can also
+force a column's step: to 1 for plain iteration, which is certain to converge, or to 0 to wait.
 """
 
 from collections.abc import Callable
@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrank.loops.certificate import column_sums
+from jaxrank.loops.certificate import scaled_by
 
 Multiply = Callable[[Array], Array]
+
+FREE = -1  # a step that is not forced
 
 
 class Step(NamedTuple):
@@ -23,7 +25,7 @@ class Step(NamedTuple):
 
 class Method(NamedTuple):
     start: Callable[[Array], Any]  # residual → memory
-    step: Callable[[Multiply, Array, Any, Array], Step]  # multiply, residual, memory, plain
+    step: Callable[[Multiply, Array, Any, Array], Step]  # multiply, residual, memory, forced
     multiplications: int = 1  # in a step
     is_plain: bool = False
 
@@ -31,57 +33,68 @@ class Method(NamedTuple):
 def power() -> Method:
     """Plain iteration."""
 
-    def step(multiply: Multiply, residual: Array, memory: None, plain: Array) -> Step:
-        return Step(residual, residual - multiply(residual), None)
+    def step(multiply: Multiply, residual: Array, memory: None, forced: Array) -> Step:
+        return Step(residual, residual - _unless(forced, 1) * multiply(residual), None)
 
     return Method(lambda residual: None, step, is_plain=True)
 
 
 def conjugate_gradients(metric: Array | None) -> Method:
-    """For an operator that is self-adjoint when nodes are weighted by `metric`."""
+    """For an operator that is symmetric on vectors times `metric`."""
 
     def inner(a: Array, b: Array) -> Array:
-        return column_sums(a * b if metric is None else a * metric * b)
+        return _dot(scaled_by(metric, a), scaled_by(metric, b))
 
     def start(residual: Array) -> tuple[Array, Array]:
         return residual, inner(residual, residual)
 
-    def step(multiply: Multiply, residual: Array, memory: Any, plain: Array) -> Step:
+    def step(multiply: Multiply, residual: Array, memory: Any, forced: Array) -> Step:
         direction, energy = memory
         image = multiply(direction)
-        length = jnp.where(plain, 1, energy / inner(direction, image))
+        length = _unless(forced, energy / inner(direction, image))
         residual = residual - length * image
         new_energy = inner(residual, residual)
-        momentum = jnp.where(plain, 0, new_energy / energy)
+        momentum = jnp.where(forced == FREE, _finite(new_energy / energy), 0)
         return Step(length * direction, residual, (residual + momentum * direction, new_energy))
 
     return Method(start, step)
 
 
-def bicgstab(size: int, dtype: Any) -> Method:
-    """Van der Vorst's BiCGSTAB, for any operator."""
+def bicgstab(size: int, metric: Array | None, dtype: Any) -> Method:
+    """Van der Vorst's BiCGSTAB, for any operator, on vectors times `metric`."""
     # The usual shadow vector, the first residual, breaks down at once on a seed with no way back.
-    shadow = _noise(size, dtype)
+    noise = jnp.sin(jnp.arange(size, dtype=dtype)[:, None]) * 1e3 % 1 + 0.25
+    shadow = scaled_by(metric, noise)
 
     def start(residual: Array) -> tuple[Array, Array]:
-        return residual, column_sums(shadow * residual)
+        return residual, _dot(shadow, residual)
 
-    def step(multiply: Multiply, residual: Array, memory: Any, plain: Array) -> Step:
+    def step(multiply: Multiply, residual: Array, memory: Any, forced: Array) -> Step:
         direction, overlap = memory
         image = multiply(direction)
-        length = jnp.where(plain, 1, overlap / column_sums(shadow * image))
+        length = _unless(forced, overlap / _dot(shadow, image))
         halfway = residual - length * image
         second = multiply(halfway)
-        energy = column_sums(second * second)
-        polish = jnp.where(plain | (energy == 0), 1, column_sums(second * halfway) / energy)
+        weighted = scaled_by(metric, second)
+        polish = _dot(weighted, scaled_by(metric, halfway)) / _dot(weighted, weighted)
+        polish = _unless(forced, _finite(polish))
         residual = halfway - polish * second
-        new_overlap = column_sums(shadow * residual)
-        momentum = jnp.where(plain, 0, new_overlap / overlap * length / polish)
+        new_overlap = _dot(shadow, residual)
+        momentum = jnp.where(forced == FREE, _finite(new_overlap / overlap * length / polish), 0)
         memory = residual + momentum * (direction - polish * image), new_overlap
         return Step(length * direction + polish * halfway, residual, memory)
 
     return Method(start, step, multiplications=2)
 
 
-def _noise(size: int, dtype: Any) -> Array:
-    return (jnp.sin(jnp.arange(size, dtype=dtype) * 12.9898) * 437.585 % 1 + 0.25)[:, None]
+def _dot(a: Array, b: Array) -> Array:
+    return (a * b).sum(axis=0)
+
+
+def _unless(forced: Array, length: Array | float) -> Array:
+    return jnp.where(forced == FREE, length, forced)
+
+
+def _finite(x: Array) -> Array:
+    """With 0 for the 0 / 0 of an exact answer."""
+    return jnp.where(jnp.isfinite(x), x, 0)

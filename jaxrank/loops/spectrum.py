@@ -29,11 +29,14 @@ class Bounds(NamedTuple):
 def bound_singular_value(
     multiply: Multiply,
     transposed: Multiply,
-    rows: int,
+    ones: Array,
     known: Bounds,
     good_enough: Callable[[Bounds], Array],
 ) -> Bounds:
-    """Tighten `known` until they are `good_enough`, or as tight as the precision allows."""
+    """Tighten `known` until they are `good_enough`, or as tight as the precision allows.
+
+    `ones` is a column that is 1 on the rows of H, and 0 on any that are padding.
+    """
     dtype = known.upper.dtype
     slack = allowance(dtype)
 
@@ -44,14 +47,14 @@ def bound_singular_value(
         peak = jnp.maximum(half.max(), jnp.finfo(dtype).tiny)
         half = half / peak
         image = multiply(half)
-        lower = peak * jnp.sqrt((half * half).sum() / (v * v).sum()) * (1 - slack)
-        upper = jnp.sqrt(peak) * jnp.sqrt((image / v).max()) * (1 + slack)
+        lower = peak * jnp.sqrt((half * half).sum() / jnp.fmax((v * v).sum(), 1)) * (1 - slack)
+        upper = jnp.sqrt(peak) * jnp.sqrt((image / jnp.fmax(v, SMALLEST_ENTRY)).max()) * (1 + slack)
         bounds = Bounds(jnp.maximum(bounds.lower, lower), jnp.fmin(bounds.upper, upper))
-        return jnp.fmax(image / image.max(), SMALLEST_ENTRY), bounds, count + 1
+        return ones * jnp.fmax(image / image.max(), SMALLEST_ENTRY), bounds, count + 1
 
     def unsettled(state: tuple[Array, Bounds, Array]) -> Array:
         _, bounds, count = state
         apart = bounds.upper > bounds.lower * (1 + 4 * slack)
         return apart & (count < MAX_STEPS) & ~good_enough(bounds)
 
-    return lax.while_loop(unsettled, tighten, (jnp.ones((rows, 1), dtype), known, jnp.int32(0)))[1]
+    return lax.while_loop(unsettled, tighten, (ones, known, jnp.int32(0)))[1]

@@ -19,6 +19,7 @@ class Layout(Protocol):
 @dataclass(frozen=True)
 class Matrix:
     """Padding entries lie at `shape`. Padding nodes have no edges, and each side ends in one.
+    A vector must be zero on that last node, which a layout reads for its unused slots.
 
     `degrees` marks a matrix whose layouts hold its weights. Without it, `weights` alone counts.
     """

@@ -39,11 +39,14 @@ def lay_out(matrix: Matrix) -> Matrix:
     )
 
 
+def ones(size: int, dtype: Any) -> Array:
+    """A column that is 1 on every node but the last."""
+    return (jnp.arange(size) < size - 1).astype(dtype)[:, None]
+
+
 def weighted_degrees(matrix: Matrix, dtype: Any) -> tuple[Array, Array]:
     """The row sums and the column sums."""
-    rows, cols = (
-        multiply(side, jnp.ones((side.shape[1], 1), dtype)) for side in (matrix, matrix.T)
-    )
+    rows, cols = (multiply(side, ones(side.shape[1], dtype)) for side in (matrix, matrix.T))
     return rows[:, 0], cols[:, 0]
 
 

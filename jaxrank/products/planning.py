@@ -13,8 +13,8 @@ Indices = NDArray[np.integer[Any]]
 HEAD_WIDTHS = (4, 6, 8, 12, 16, 24, 32)  # under 4, XLA does not vectorise a batch
 CHUNK_WIDTHS = (4, 8, 16, 32)
 # Costs, in gathered slots.
-CHUNK_COST = 4  # to write a chunk's sum and read it again
-LONG_ROW_COST = 3  # to carry a row to the next level
+CHUNK_COST = 6  # to write a chunk's sum and read it again
+LONG_ROW_COST = 6  # to carry a row to the next level
 LEVEL_COST = 4000  # to launch a level's kernels
 FIXED_WIDTH = 8
 

@@ -40,14 +40,9 @@ class Tables:
         return replace(self, values=jax.tree.map(lambda edges: _take(source, edges), self.edges))
 
     def multiply(self, x: Array) -> Array:
-        """The product with `x`, of shape (columns, batch), whose last row counts as zero."""
-        return in_tiles(self._multiply_tile, tile_width(len(x)), x)
-
-    def _multiply_tile(self, x: Array) -> Array:
-        # Appending a row of zeros instead would cost a fifth of the product on a CPU.
-        real = lax.broadcasted_iota(jnp.int32, x.shape, 0) < len(x) - 1
+        """The product with `x`, of shape (columns, batch), whose last row must be zero."""
         values = jax.tree.map(lambda table: table.astype(x.dtype), self.values)
-        return _row_sums(self.levels, jnp.where(real, x, 0), values)
+        return in_tiles(lambda tile: _row_sums(self.levels, tile, values), tile_width(len(x)), x)
 
 
 def _row_sums(
