@@ -90,5 +90,5 @@ GRAPHS: dict[str, Callable[[], Any]] = {
     "road": _road,
     "web": lambda: load_npz(data_file("web/cnr-2000.npz")),
     "generated": lambda: communities(50_000_000),
-    "tiny": lambda: communities(1_500),
+    "tiny": lambda: communities(4_000),
 }

@@ -14,10 +14,16 @@ def is_traced(x: Any) -> bool:
 
 
 def concrete(x: Any) -> NDArray[Any] | None:
-    """The value of `x` on the host, or None under `jit` and `vmap`. `grad` alone hides nothing."""
+    """The value of `x` on the host, or None if `jit` or `vmap` hides it or other processes hold it."""
     if isinstance(x, jax.core.Tracer):
-        x = lax.stop_gradient(x)
-    return None if isinstance(x, jax.core.Tracer) else np.asarray(x)
+        x = lax.stop_gradient(x)  # `grad` alone hides nothing
+    return None if _is_hidden(x) else np.asarray(x)
+
+
+def _is_hidden(x: Any) -> bool:
+    if isinstance(x, jax.core.Tracer):
+        return True
+    return isinstance(x, jax.Array) and not (x.is_fully_addressable or x.is_fully_replicated)
 
 
 def known_value(x: Any) -> NDArray[Any]:
@@ -46,7 +52,7 @@ def resize(x: Any, size: int) -> Any:
     if len(x) == size:
         return x
     padding = [(0, max(size - len(x), 0))] + [(0, 0)] * (x.ndim - 1)
-    if is_traced(x):
+    if _is_hidden(x):
         return jnp.pad(x[:size], padding)
     return np.pad(x, padding) if size > len(x) else to_device(np.asarray(x)[:size])
 

@@ -92,7 +92,8 @@ def check_weights(name: str, rows: Any, cols: Any, weights: Any) -> None:
         return
     dtype = float_dtype(values.dtype)
     if (at := first_true(not_finite(values, dtype) | (values < 0))) is not None:
-        edge = f"entry {at[0]}" if is_traced((rows, cols)) else f"edge ({rows[at]}, {cols[at]})"
+        rows, cols = concrete(rows), concrete(cols)
+        edge = f"entry {at[0]}" if rows is None else f"edge ({rows[at]}, {cols[at]})"
         raise ValueError(
             f"{name} has the weight {values[at]} at {edge}; "
             f"weights must be non-negative, and finite in {dtype}"

@@ -28,8 +28,8 @@ def failure(problem: Problem, outcome: Outcome, failed: Any) -> Exception:
     if status == Status.BAD_INPUT:
         limit = degree_limit(dtype)
         return ValueError(
-            f"to normalize in {dtype}, each weighted degree must be 0 or between "
-            f"{1 / limit:.0e} and {limit:.0e}; rescale the weights{wider}"
+            f"weights must be finite and non-negative, and to normalize in {dtype} each node's "
+            f"must sum to 0 or between {1 / limit:.0e} and {limit:.0e}; rescale the weights{wider}"
         )
     if status == Status.UNFINISHED:
         return ConvergenceError(

@@ -5,6 +5,7 @@ import pytest
 
 # Test processes may share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+jax.config.update("jax_num_cpu_devices", 4)
 
 
 def pytest_collection_modifyitems(items):

@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     known = jobs(jax.default_backend())
     real = [name for name in GRAPHS if name not in ("generated", "tiny")]
-    usual = [name for name in known if name not in ("batch16", "batch256", "batch1024")]
+    usual = [name for name in known if name not in ("batch16", "batch256", "batch1024", "top100")]
     parser = argparse.ArgumentParser(description="Time jaxrank beside its peers.")
     parser.add_argument("--jobs", nargs="+", choices=known, default=usual)
     parser.add_argument("--graphs", nargs="+", choices=GRAPHS, default=real)
@@ -43,7 +43,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         for name in options.jobs:
             job = known[name]
             too_large = max(W.shape) * (job.batch or 1) > MAX_BLOCK
-            if too_large or (job.square and W.shape[0] != W.shape[1]):
+            unsuited = job.square and W.shape[0] != W.shape[1]
+            if too_large or unsuited or graph not in (job.graphs or GRAPHS):
                 continue
             print(f"{name} on {graph}", file=sys.stderr, flush=True)
             measured = measure(job, Case(W, options.alpha, job.batch), options.rounds)

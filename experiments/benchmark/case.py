@@ -9,6 +9,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 VERIFIED_COLUMNS = 4
+VERIFIED_USERS = 64
+TOP = 100
 
 
 @dataclass
@@ -18,6 +20,7 @@ class Case:
     W: csr_array
     alpha: float
     batch: int | None  # None: one uniform prior on each side
+    trial: bool = False  # do only as much of a long job as is verified
 
     @cached_property
     def priors(self) -> tuple[Any, Any]:
@@ -34,6 +37,11 @@ class Case:
     def target(self) -> Any:
         """The loss of a gradient job is the rows' scores dotted with this."""
         return np.random.default_rng(1).standard_normal(self.W.shape[0]).astype(np.float32)
+
+    @property
+    def histories(self) -> csr_array:
+        """The users of a top-k job. Each one's row is the prior on items, and is excluded."""
+        return self.W[:VERIFIED_USERS] if self.trial else self.W
 
     def sample(self, x: Any) -> Any:
         """The columns that are verified."""
@@ -66,3 +74,5 @@ class Job:
     norm: float = 2
     joint: bool = True  # the arrays of a result are one vector, with one error
     square: bool = False
+    long: bool = False  # calibrated on a trial, and on a CPU timed once
+    graphs: Sequence[str] | None = None  # None: all

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from experiments.benchmark.case import Case, Runner
+from experiments.benchmark.case import TOP, VERIFIED_USERS, Case, Runner
 from experiments.reference import normalized
 
 
@@ -19,6 +19,9 @@ class Backend(NamedTuple):
     dot: Callable[[Any, Any], Any]  # of each column
     add_scaled: Callable[[Any, Any, Any], Any]  # x += scale * y
     finish: Callable[[], Any]
+    zeros: Callable[[tuple[int, int]], Any]
+    top: Callable[[Any], Any]  # the sorted scores and indices of each column's best, on the host
+    block: int  # users at a time
 
 
 def scipy_backend() -> Backend:
@@ -29,7 +32,23 @@ def scipy_backend() -> Backend:
     def dot(a: Any, b: Any) -> Any:
         return a @ b if a.ndim == 1 else np.einsum("ij,ij->j", a, b)
 
-    return Backend(matrix, np.asarray, dot, lambda x, k, y: np.add(x, k * y, out=x), lambda: None)
+    def top(scores: Any) -> Any:
+        by_user, k = np.ascontiguousarray(scores.T), min(TOP, len(scores))
+        indices = np.argpartition(by_user, -k)[:, -k:]
+        values = np.take_along_axis(by_user, indices, 1)
+        order = np.argsort(-values)
+        return [np.take_along_axis(x, order, 1) for x in (values, indices)]
+
+    return Backend(
+        matrix,
+        np.asarray,
+        dot,
+        lambda x, k, y: np.add(x, k * y, out=x),
+        lambda: None,
+        lambda shape: np.zeros(shape, np.float32),
+        top,
+        block=64,
+    )
 
 
 def torch_backend() -> Backend:
@@ -48,6 +67,9 @@ def torch_backend() -> Backend:
         dot,
         lambda x, k, y: x.addcmul_(k, y),
         torch.cuda.synchronize,
+        lambda shape: torch.zeros(shape, device="cuda"),
+        lambda scores: [x.cpu().numpy() for x in scores.T.contiguous().topk(TOP)],
+        block=1024,
     )
 
 
@@ -127,3 +149,24 @@ def propagate(backend: Backend, case: Case) -> Runner:
         return [x]
 
     return Runner(run)
+
+
+def top_k(backend: Backend, case: Case) -> Runner:
+    """Conjugate gradients on the items, for a block of users at a time."""
+    S, histories = case.alpha * normalized(case.W, "symmetric"), case.histories
+    negated, back = backend.matrix(csr_array(-S.T)), backend.matrix(S)
+
+    def rank(block: Any, steps: int) -> Any:
+        seen = tuple(backend.array(x.astype(np.int64)) for x in block.coords[::-1])
+        rhs = backend.zeros(block.shape[::-1])
+        rhs[seen] = backend.array((1 - case.alpha) * block.data)
+        scores = _conjugate_gradients(backend, lambda p: _plus(negated @ (back @ p), p), rhs, steps)
+        scores[seen] = 0
+        return backend.top(scores)
+
+    def run(steps: int) -> Any:
+        starts = range(0, histories.shape[0], backend.block)
+        blocks = [rank(histories[i : i + backend.block].tocoo(), steps) for i in starts]
+        return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
+
+    return Runner(run, lambda result: [result[0][:VERIFIED_USERS].T])

@@ -8,7 +8,7 @@ import numpy as np
 
 from experiments import reference
 from experiments.benchmark import handwritten, ours, peers
-from experiments.benchmark.case import Case, Contender, Job, Runner
+from experiments.benchmark.case import TOP, VERIFIED_USERS, Case, Contender, Job, Runner
 
 STEPS = range(1, 2049)
 TOLERANCES = np.logspace(-6, -14, 33).tolist()
@@ -32,6 +32,13 @@ def _pagerank(case: Case) -> list[Any]:
 
 def _propagate(case: Case) -> list[Any]:
     return [reference.propagate(case.W, case.sample(case.priors[0]), case.alpha, "symmetric")]
+
+
+def _top_k(case: Case) -> list[Any]:
+    seen = case.W[:VERIFIED_USERS].toarray().T
+    nobody = np.zeros((case.W.shape[0], seen.shape[1]))
+    scores = reference.coupled(case.W, nobody, seen, case.alpha, "symmetric")[1]
+    return [np.sort(scores * (seen == 0), axis=0)[: -TOP - 1 : -1]]
 
 
 def jobs(platform: str) -> dict[str, Job]:
@@ -62,10 +69,12 @@ def jobs(platform: str) -> dict[str, Job]:
         Contender("NetworKit", peers.networkit_pagerank, STEPS),
     ]
     spreading = [Contender("jaxrank", ours.propagate), by_hand("loop", handwritten.propagate)]
+    best = [Contender("jaxrank", ours.top_k), by_hand("CG", handwritten.top_k)]
     return {
         "solve": Job([*coupled, *(libraries if cpu else []), paper], _coupled),
         **{f"batch{size}": Job(coupled, _coupled, size) for size in (16, 64, 256, 1024)},
         "gradient": Job(gradients, _gradient, joint=False),
         **({"pagerank": Job(pageranks, _pagerank, norm=1, square=True)} if cpu else {}),
         "propagate64": Job(spreading, _propagate, batch=64, square=True),
+        "top100": Job(best, _top_k, long=True, graphs=("yelp2018", "tiny")),
     }

@@ -5,6 +5,7 @@ import re
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from statistics import median
@@ -28,22 +29,25 @@ def measure(job: Job, case: Case, rounds: int) -> list[dict[str, Any]]:
         if case.W.nnz > contender.max_edges:
             continue
         runner, setup = _timed(partial(contender.setup, case))
-        setting, error = _calibrate(contender, partial(_error, job, case, expected, runner))
+        trial = contender.setup(replace(case, trial=True)) if job.long else runner
+        setting, error = _calibrate(contender, partial(_error, job, case, expected, trial))
         call = partial(runner.run, setting)
         jax.clear_caches()
-        first = _timed(call)[1]
-        records.append(
-            {
-                "contender": contender.name,
-                "setting": setting,
-                "error": error,
-                "setup": setup,
-                "first": first,
-                "memory": _peak_memory(call),
-            }
-        )
+        first, memory = _profiled(call)
+        if not job.long:
+            memory = _profiled(call)[1]
+        found = {
+            "setting": setting,
+            "error": error,
+            "setup": setup,
+            "first": first,
+            "memory": memory,
+        }
+        records.append({"contender": contender.name, **found})
         calls.append(call)
 
+    if job.long and jax.default_backend() == "cpu":
+        return [{**record, "warm": record["first"]} for record in records]
     for call in calls:
         call()
     times = np.median([[_burst(call) for call in calls] for _ in range(rounds)], axis=0)
@@ -86,11 +90,11 @@ def _burst(call: Callable[[], Any]) -> float:
     return median(times)
 
 
-def _peak_memory(call: Callable[[], Any]) -> float:
-    """How far a warm call raises resident memory. It is measured on Linux CPUs alone."""
+def _profiled(call: Callable[[], Any]) -> tuple[float, float]:
+    """A call's time, and how far it raises resident memory, which is known on Linux CPUs alone."""
     process = Path("/proc/self")
     if jax.default_backend() != "cpu" or not process.exists():
-        return np.nan
+        return _timed(call)[1], np.nan
 
     def high_water() -> int:
         return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", (process / "status").read_text())[0])
@@ -98,5 +102,4 @@ def _peak_memory(call: Callable[[], Any]) -> float:
     ctypes.CDLL(None).malloc_trim(0)
     (process / "clear_refs").write_text("5")
     before = high_water()
-    call()
-    return high_water() - before
+    return _timed(call)[1], high_water() - before

@@ -6,7 +6,7 @@ import jax
 from jax import block_until_ready as finished
 
 import jaxrank as jr
-from experiments.benchmark.case import Case, Runner
+from experiments.benchmark.case import TOP, VERIFIED_USERS, Case, Runner
 
 
 def _on_device(case: Case) -> Any:
@@ -63,4 +63,16 @@ def propagate(case: Case) -> Runner:
     return Runner(
         lambda _: finished(jr.propagate(graph, prior, case.alpha, normalize="symmetric")),
         lambda ranking: [ranking.scores],
+    )
+
+
+def top_k(case: Case) -> Runner:
+    graph, histories = jr.prepare(case.W), case.histories
+
+    def model(graph: jr.Graph, priors: Any) -> Any:
+        return jr.solve(graph, None, priors, case.alpha, normalize="symmetric").cols
+
+    return Runner(
+        lambda _: jr.top_k(model, graph, histories, TOP, histories, side="cols"),
+        lambda result: [result.scores[:VERIFIED_USERS].T],
     )

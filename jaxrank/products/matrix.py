@@ -5,6 +5,7 @@ from typing import Protocol, Self
 
 import jax
 from jax import Array
+from jax.sharding import Mesh
 
 
 class Layout(Protocol):
@@ -22,6 +23,7 @@ class Matrix:
     A vector must be zero on that last node, which a layout reads for its unused slots.
 
     `degrees` marks a matrix whose layouts hold its weights. Without it, `weights` alone counts.
+    With a `mesh`, each device holds a run of the entries and layouts for them, and every vector.
     """
 
     rows: Array
@@ -33,6 +35,7 @@ class Matrix:
     degrees: tuple[Array, Array] | None
     shape: tuple[int, int] = field(metadata={"static": True})
     symmetric: bool = field(metadata={"static": True})
+    mesh: Mesh | None = field(default=None, metadata={"static": True})
 
     @property
     def T(self) -> Self:

@@ -16,7 +16,8 @@ from jax import Array, lax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from jaxrank.products.matrix import Matrix
+from jaxrank.products.matrix import Layout, Matrix
+from jaxrank.products.meshes import on_each_device
 from jaxrank.products.tiles import in_tiles
 
 EDGE_TILE = 1 << 22  # edges × batch
@@ -33,10 +34,13 @@ def lay_out(matrix: Matrix) -> Matrix:
     """Copy the weights into both layouts. Derivatives still flow through `weights` alone."""
     if matrix.weights is None:
         return matrix
-    weights = lax.stop_gradient(matrix.weights)
-    return replace(
-        matrix, by_row=matrix.by_row.weighted(weights), by_col=matrix.by_col.weighted(weights)
-    )
+
+    def weigh(weights: Array, *layouts: Layout) -> tuple[Array, list[Layout]]:
+        return weights, [layout.weighted(lax.stop_gradient(weights)) for layout in layouts]
+
+    split = matrix.weights, matrix.by_row, matrix.by_col
+    weights, (by_row, by_col) = on_each_device(matrix.mesh, weigh, split)
+    return replace(matrix, weights=weights, by_row=by_row, by_col=by_col)
 
 
 def ones(size: int, dtype: Any) -> Array:
@@ -51,15 +55,21 @@ def weighted_degrees(matrix: Matrix, dtype: Any) -> tuple[Array, Array]:
 
 
 def _evaluate_product(weights: Array, x: Array, index: Matrix, *, laid_out: bool) -> Array:
-    return (index.by_row if laid_out else index.by_row.weighted(weights)).multiply(x)
+    def product(layout: Layout, weights: Array, x: Array) -> Array:
+        return (layout if laid_out else layout.weighted(weights)).multiply(x)
+
+    return on_each_device(index.mesh, product, (index.by_row, weights), (x,), summed=True)
 
 
 def _evaluate_edge_dots(y: Array, x: Array, index: Matrix) -> Array:
-    def dots(rows: Array, cols: Array) -> Array:
-        left = y.at[rows].get(mode="fill", fill_value=0)
-        return (left * x.at[cols].get(mode="fill", fill_value=0)).sum(axis=1)
+    def dots(rows: Array, cols: Array, y: Array, x: Array) -> Array:
+        def tile(rows: Array, cols: Array) -> Array:
+            left = y.at[rows].get(mode="fill", fill_value=0)
+            return (left * x.at[cols].get(mode="fill", fill_value=0)).sum(axis=1)
 
-    return in_tiles(dots, max(8, EDGE_TILE // max(x.shape[1], 1)), index.rows, index.cols)
+        return in_tiles(tile, max(8, EDGE_TILE // max(x.shape[1], 1)), rows, cols)
+
+    return on_each_device(index.mesh, dots, (index.rows, index.cols), (y, x))
 
 
 # Each primitive takes two operands and the leaves of a matrix. All of them carry `depth` leading

@@ -51,11 +51,11 @@ def _row_sums(
     level = levels[0]
     # Without barriers XLA computes a gather's source anew for every slot that reads it.
     x = lax.optimization_barrier(x)
-    sums = _slot_sums(x, level.head, values[0])
     if level.chunks is None or level.rest is None:
-        return sums
+        return _slot_sums(x, level.head, values[0])
     rests = _row_sums(levels[1:], _slot_sums(x, level.chunks, values[1]))
-    return sums + _take(lax.optimization_barrier(rests), level.rest)
+    rests = _take(lax.optimization_barrier(rests), level.rest)
+    return _slot_sums(x, level.head, values[0]) + rests if level.head.size else rests
 
 
 def _slot_sums(x: Array, table: Array, values: Array | None) -> Array:

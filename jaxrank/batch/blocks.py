@@ -1,0 +1,139 @@
+"""A job cut into blocks of seeds, and the one compiled program that ranks any of them.
+
+A block is what the host collects at once. The device works through it a tile at a time, so the
+block's size does not set the memory.
+"""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from scipy.sparse import csr_array
+
+from jaxrank.batch.job import Job, TopK
+from jaxrank.batch.select import select
+from jaxrank.graph import Graph
+from jaxrank.products.meshes import on_each_device, split_over
+from jaxrank.products.tiles import tile_width
+
+TILES_PER_BLOCK = 32  # on each device, by default
+VECTORS_PER_SEED = 12  # that a solve holds, of rows and columns together
+EDGES_PER_CHUNK = 8  # a product also holds one sum for each chunk
+HOST_BUDGET = 2**31  # bytes, where a device does not report its memory
+
+
+class Blocks:
+    """With a mesh, each device takes an equal share of every block's tiles."""
+
+    def __init__(self, job: Job, block_size: int | None, mesh: Mesh | None) -> None:
+        self.job, self.mesh, self.total = job, mesh, max(len(job.seeds), 1)
+        devices, widest = 1 if mesh is None else mesh.size, _widest_tile(job)
+        if block_size is None:
+            block_size = _even(self.total, devices * TILES_PER_BLOCK * widest)
+            block_size = -(-block_size // (devices * widest)) * devices * widest
+        self.size = min(block_size, self.total)
+        self.width = min(-(-self.size // devices), widest)
+        self.tiles = -(-self.size // (devices * self.width)) * devices
+        self.starts = range(0, len(job.seeds), self.size)
+        self.scores = job.score_shape(self.width)
+
+    def stop(self, start: int) -> int:
+        return min(start + self.size, len(self.job.seeds))
+
+    def prepare(self, start: int) -> Callable[[], TopK]:
+        """Send a block to the device. The function returned ranks it, and may run on any thread."""
+        program, graph = self._program
+        inputs = self._send(start)
+
+        def rank() -> TopK:
+            count = self.stop(start) - start
+            indices, scores, failed = (np.asarray(x)[:count] for x in program(graph, *inputs))
+            return TopK(indices, scores, start + np.flatnonzero(failed), start)
+
+        return rank
+
+    @cached_property
+    def _program(self) -> tuple[Callable[..., Any], Graph]:
+        graph, mesh = self.job.graph, self.mesh or self.job.graph.matrix.mesh
+        everywhere = mesh and NamedSharding(mesh, PartitionSpec())
+        if self.mesh is not None:
+            graph = jax.device_put(jax.tree.map(np.asarray, graph), everywhere)
+
+        def rank_tiles(priors: Any, exclude: Any, graph: Graph) -> Any:
+            tiles = lax.map(partial(self._rank_tile, graph), (priors, exclude))
+            return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), tiles)
+
+        def rank_block(graph: Graph, priors: Any, exclude: Any) -> Any:
+            return on_each_device(self.mesh, rank_tiles, (priors, exclude), (graph,))
+
+        program = jax.jit(rank_block, out_shardings=everywhere)
+        return program.lower(graph, *self._send(0)).compile(), graph
+
+    def _rank_tile(self, graph: Graph, tile: Any) -> tuple[Array, Array, Array]:
+        ((nodes, columns, weights), exclude), job = tile, self.job
+        priors = jnp.zeros((job.priors.shape[1], self.width), weights.dtype)
+        scores = job.model(graph, priors.at[nodes, columns].set(weights, mode="drop"))
+        scores = scores.astype(jnp.promote_types(scores.dtype, jnp.float32))
+        failed = jnp.isnan((scores * 0).sum(axis=0))
+        scores = jnp.where(failed, 0, scores)
+        if exclude is not None:
+            scores = scores.at[exclude[0], exclude[1]].set(0, mode="drop")
+        return *select(scores, job.k, job.threshold), failed
+
+    def _send(self, start: int) -> Any:
+        matrices = zip((self.job.priors, self.job.exclude), self._capacities, strict=True)
+        tiled = [None if x is None else self._tiled(x, start, room) for x, room in matrices]
+        mesh = self.mesh or self.job.graph.matrix.mesh
+        if mesh is None:
+            return jax.device_put(tiled)
+        sharding = split_over(mesh) if self.mesh else NamedSharding(mesh, PartitionSpec())
+        return jax.tree.map(
+            lambda x: jax.make_array_from_callback(x.shape, sharding, x.__getitem__), tiled
+        )
+
+    def _tile_bounds(self, start: int) -> Any:
+        return np.minimum(start + self.width * np.arange(self.tiles + 1), self.stop(start))
+
+    @cached_property
+    def _capacities(self) -> list[int]:
+        """The most entries of the priors in any tile, and the same of `exclude`."""
+        bounds = np.array([self._tile_bounds(start) for start in self.starts])
+        return [
+            0 if x is None else int(np.diff(x.indptr[bounds]).max(initial=1))
+            for x in (self.job.priors, self.job.exclude)
+        ]
+
+    def _tiled(self, matrix: csr_array, start: int, capacity: int) -> tuple[Any, Any, Any]:
+        """A block's nodes, columns and weights, each (tiles, capacity). Padding is out of range."""
+        entries, bounds = matrix[start : self.stop(start)].tocoo(), self._tile_bounds(start)
+        tile, column = np.divmod(entries.row, self.width)
+        slot = np.arange(entries.nnz) + matrix.indptr[start] - matrix.indptr[bounds][tile]
+        nodes = np.full((self.tiles, capacity), matrix.shape[1], np.int32)
+        columns, weights = np.zeros_like(nodes), np.zeros_like(nodes, matrix.dtype)
+        nodes[tile, slot], columns[tile, slot], weights[tile, slot] = (
+            entries.col,
+            column,
+            entries.data,
+        )
+        return nodes, columns, weights
+
+
+def _widest_tile(job: Job) -> int:
+    """The most seeds that suit a tile, within half of the device's memory."""
+    graph, report = job.graph, jax.local_devices()[0].memory_stats() or {}
+    holders = 1 if graph.matrix.mesh is None else graph.matrix.mesh.size
+    held = sum(x.nbytes for x in jax.tree.leaves(graph)) // holders
+    budget = (report["bytes_limit"] - held) // 2 if "bytes_limit" in report else HOST_BUDGET
+    numbers = VECTORS_PER_SEED * sum(graph.shape) + graph.nnz // holders // EDGES_PER_CHUNK + 1
+    fitting = max(budget // (numbers * job.priors.dtype.itemsize), 1)
+    return min(tile_width(max(graph.shape)), 1 << fitting.bit_length() - 1)
+
+
+def _even(total: int, most: int) -> int:
+    """The size of equal parts of `total`, none over `most`."""
+    return -(-total // -(-total // most))

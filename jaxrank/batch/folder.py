@@ -1,0 +1,108 @@
+"""A job's output folder: a record of the job, and one Parquet file for each finished block.
+
+pandas and DuckDB pass over names that begin with a dot or an underscore. `docs/batch.md` has the
+format.
+"""
+
+import json
+import os
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from jaxrank.batch.job import Job, TopK
+
+FORMAT_VERSION = 1
+RECORD = "_job.json"
+UNFINISHED = ".unfinished-"
+
+
+class Folder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        try:
+            import pyarrow.parquet
+        except ImportError as error:
+            raise ImportError("output needs pyarrow: pip install pyarrow") from error
+        self._arrow = pyarrow
+
+    def record(self) -> dict[str, Any] | None:
+        """What the folder says of its job, or None if it has none yet."""
+        path = self.path / RECORD
+        if not path.is_file():
+            if self.path.is_dir() and any(x.name[0] != "." for x in self.path.iterdir()):
+                raise ValueError(f"output {self.path} holds other files; choose an empty folder")
+            return None
+        try:
+            record = json.loads(path.read_text("utf-8"))
+            version = record["format_version"]
+        except (ValueError, LookupError, TypeError) as error:
+            raise ValueError(f"output {self.path} has a damaged {RECORD}: {error}") from error
+        if version != FORMAT_VERSION:
+            raise ValueError(f"output {self.path} has format version {version}; upgrade jaxrank")
+        return record
+
+    def begin(self, record: dict[str, Any]) -> None:
+        """Store the record, which also shows that the folder can be written."""
+        text = json.dumps({"format_version": FORMAT_VERSION, **record}, indent=1) + "\n"
+        self._write(self.path / RECORD, lambda file: file.write(text.encode()))
+        for leftover in self.path.glob(f"{UNFINISHED}*"):
+            leftover.unlink()
+
+    def has(self, start: int) -> bool:
+        return self._block_path(start).exists()
+
+    def write(self, job: Job, block: TopK) -> None:
+        rows, places = np.nonzero(block.indices >= 0)
+        columns = {
+            "job": block.start + rows,
+            "seed": job.seeds[block.start + rows],
+            "rank": (places + 1).astype(np.int32),
+            "node": block.indices[rows, places],
+            "score": block.scores[rows, places],
+        }
+        table = self._arrow.table(columns, metadata={"failed": json.dumps(block.failed.tolist())})
+        path = self._block_path(block.start)
+        self._write(
+            path,
+            lambda file: self._arrow.parquet.write_table(table, file, write_page_checksum=True),
+        )
+
+    def read(self, job: Job, start: int, stop: int) -> TopK:
+        path = self._block_path(start)
+        try:
+            table = self._arrow.parquet.ParquetFile(path, page_checksum_verification=True).read()
+        except (OSError, ValueError) as error:
+            raise OSError(f"cannot read {path}: {error}; delete it and run again") from error
+        found = {name: table[name].to_numpy() for name in table.column_names}
+        indices = np.full((stop - start, job.k), -1, np.int32)
+        scores = np.zeros_like(indices, found["score"].dtype)
+        slots = found["job"] - start, found["rank"] - 1
+        indices[slots], scores[slots] = found["node"], found["score"]
+        failed = np.array(json.loads(table.schema.metadata[b"failed"]), np.int64)
+        return TopK(indices, scores, failed, start)
+
+    def _block_path(self, start: int) -> Path:
+        return self.path / f"block-{start:012d}.parquet"
+
+    def _write(self, path: Path, write: Callable[[BinaryIO], Any]) -> None:
+        """The file appears whole or not at all."""
+        unfinished = self.path / f"{UNFINISHED}{uuid.uuid4().hex}"
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            with unfinished.open("wb") as file:
+                write(file)
+                file.flush()
+                os.fsync(file.fileno())
+            unfinished.replace(path)
+        except OSError as error:
+            if unfinished.exists():
+                unfinished.unlink()
+            raise OSError(
+                error.errno,
+                f"cannot write to output {self.path}: {error.strerror or error}. "
+                "Any finished blocks are kept, and the job resumes when run again",
+            ) from error

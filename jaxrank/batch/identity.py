@@ -1,0 +1,93 @@
+"""Digests that tell one job from another."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental.multihost_utils import process_allgather
+from jax.extend.core import Literal
+from scipy.sparse import csr_array
+
+from jaxrank.batch.blocks import Blocks
+from jaxrank.graph import Graph
+
+PIECE = 1 << 20  # entries hashed at a time
+
+
+def describe(blocks: Blocks) -> dict[str, Any]:
+    """What a job's results depend on, by the name of the argument.
+
+    The model's digest is of its trace, so it can be compared only where `software` is the same.
+    """
+    job = blocks.job
+    priors = jax.ShapeDtypeStruct((job.priors.shape[1], blocks.width), job.priors.dtype)
+    trace = jax.make_jaxpr(job.model)(job.graph, priors)
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    layout = jax.tree.structure(job.graph), jax.tree.map(jax.typeof, jax.tree.leaves(job.graph))
+    setting = jax.__version__, jax.default_backend(), priors, layout
+    return {
+        "graph": _graph_digest(job.graph),
+        "seeds": _digest([job.seeds, *_parts(job.priors), job.priors.data.astype(np.float32)]),
+        "exclude": None if job.exclude is None else _digest(_parts(job.exclude)),
+        "k": job.k,
+        "threshold": str(job.threshold),
+        "model": _digest([re.sub("0x[0-9a-f]+", "", str(trace)), *_constants(trace)]),
+        "software": _digest([str(setting), *(path.read_text("utf-8") for path in sources)]),
+    }
+
+
+def _digest(items: Iterable[Any]) -> str:
+    digest = hashlib.sha256()
+    for item in items:
+        array = np.asarray(item.encode() if isinstance(item, str) else item)
+        digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
+    return digest.hexdigest()
+
+
+def _parts(matrix: csr_array) -> list[Any]:
+    return [np.asarray(x, np.int64) for x in (matrix.shape, matrix.indptr, matrix.indices)]
+
+
+def _constants(jaxpr: Any) -> Iterator[Any]:
+    """The values that a trace captured, most of which its text leaves out."""
+    closed, jaxpr = jaxpr, getattr(jaxpr, "jaxpr", jaxpr)
+    atoms = [*jaxpr.outvars, *(atom for eqn in jaxpr.eqns for atom in eqn.invars)]
+    for value in [
+        *getattr(closed, "consts", ()),
+        *(x.val for x in atoms if isinstance(x, Literal)),
+    ]:
+        is_key = jax.dtypes.issubdtype(getattr(value, "dtype", float), jax.dtypes.prng_key)
+        yield jax.random.key_data(value) if is_key else value
+    for eqn in jaxpr.eqns:
+        for value in jax.tree.leaves(eqn.params):
+            if hasattr(value, "eqns"):
+                yield from _constants(value)
+
+
+def _graph_digest(graph: Graph) -> str:
+    """A sum over the entries, so that their order, padding and devices make no difference."""
+    matrix, total = graph.matrix, np.zeros(1, np.uint64)
+    arrays = [x for x in (matrix.rows, matrix.cols, matrix.weights) if x is not None]
+    for shards in zip(*(x.addressable_shards for x in arrays), strict=True):
+        if shards[0].replica_id:
+            continue
+        columns = [np.asarray(shard.data) for shard in shards]
+        for start in range(0, len(columns[0]), PIECE):
+            rows, cols, *given = (x[start : start + PIECE] for x in columns)
+            weights = given[0].astype(np.float64) if given else np.ones(len(rows))
+            ends = rows.astype(np.uint64) << np.uint64(32) | cols.astype(np.uint64)
+            mixed = _scramble(_scramble(ends) ^ weights.view(np.uint64))
+            total += mixed[rows < graph.shape[0]].sum(dtype=np.uint64)
+    if matrix.mesh is not None and matrix.mesh.is_multi_process:
+        total = process_allgather(total.view(np.uint32)).copy().view(np.uint64).sum(axis=0)
+    return f"{graph.shape[0]}x{graph.shape[1]}:{int(total[0]):016x}"
+
+
+def _scramble(bits: Any) -> Any:
+    for _ in range(3):
+        bits = (bits ^ bits >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
+    return bits

@@ -1,0 +1,71 @@
+"""Deciding whether a folder belongs to a job."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental.multihost_utils import process_allgather
+from jax.sharding import Mesh
+
+from jaxrank.batch.blocks import Blocks
+from jaxrank.batch.folder import Folder
+from jaxrank.batch.identity import describe
+from jaxrank.batch.job import Job
+
+AGREEMENT = 1e-4  # of each seed's best score, between a stored block and the same one ranked again
+
+
+def open_job(
+    folder: Folder, job: Job, block_size: int | None, mesh: Mesh | None
+) -> tuple[Blocks, set[int]]:
+    """The job's blocks, and the starts of those that are finished. Stored boundaries are kept."""
+    stored = folder.record()
+    blocks = Blocks(job, block_size if stored is None else stored["block_size"], mesh)
+    record = {**describe(blocks), "seed_count": len(job.seeds), "block_size": blocks.size}
+    finished = {start for start in blocks.starts if folder.has(start)}
+    if stored is not None and (changed := _changes(stored, record, folder, blocks, finished)):
+        raise ValueError(
+            f"output {folder.path} was made with another {' and '.join(changed)}; "
+            "choose a new folder, or delete this one to start again"
+        )
+
+    if spans_processes(blocks):
+        # This also keeps the first process from writing until the others have looked.
+        seen = process_allgather(np.array([blocks.size, len(finished)], np.int32))
+        if (seen != seen[0]).any():
+            raise ValueError(f"output {folder.path} must be a folder that every process shares")
+    if is_writer(blocks):
+        folder.begin(record)
+    return blocks, finished
+
+
+def spans_processes(blocks: Blocks) -> bool:
+    mesh = blocks.mesh or blocks.job.graph.matrix.mesh
+    return mesh is not None and mesh.is_multi_process
+
+
+def is_writer(blocks: Blocks) -> bool:
+    return not spans_processes(blocks) or jax.process_index() == 0
+
+
+def _changes(
+    stored: dict[str, Any],
+    record: dict[str, Any],
+    folder: Folder,
+    blocks: Blocks,
+    finished: set[int],
+) -> list[str]:
+    names = ("graph", "seeds", "exclude", "k", "threshold")
+    if changed := [name for name in names if stored[name] != record[name]]:
+        return changed
+    if stored["software"] == record["software"]:
+        return [] if stored["model"] == record["model"] else ["model"]
+    # After an upgrade or a move the trace differs anyway, so the model is judged by its results.
+    for start in sorted(finished):
+        before, now = folder.read(blocks.job, start, blocks.stop(start)), blocks.prepare(start)()
+        scale = np.abs(before.scores).max(axis=1, keepdims=True)
+        if (np.abs(now.scores - before.scores) > AGREEMENT * scale).any():
+            return ["model"]
+        if scale.any():
+            break
+    return []

@@ -1,0 +1,137 @@
+"""`top_k`, and its streaming form."""
+
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from jaxrank.batch.blocks import Blocks
+from jaxrank.batch.folder import Folder
+from jaxrank.batch.job import Job, Model, Side, TopK, as_count, define_job
+from jaxrank.batch.resume import is_writer, open_job
+from jaxrank.errors import ConvergenceError
+from jaxrank.products.meshes import as_auto_mesh
+from jaxrank.progress import progress
+
+
+def top_k(
+    model: Model, graph: Any, seeds: Any, k: int, exclude: Any = None, **options: Any
+) -> TopK:
+    """The k best nodes for every seed. It joins the blocks of `top_k_blocks`, and has its options.
+
+    Example:
+        >>> path = [[0, 1, 0], [1, 0, 1], [0, 1, 0]]
+        >>> model = lambda graph, priors: jr.pagerank(graph, priors, alpha=0.5).scores
+        >>> jr.top_k(model, path, seeds=[0, 1], k=2).indices.tolist()
+        [[0, 1], [1, 0]]
+    """
+    blocks = list(top_k_blocks(model, graph, seeds, k, exclude, **options))
+    if not blocks:
+        return TopK(np.zeros((0, k), np.int32), np.zeros((0, k), np.float32), np.zeros(0, np.int64))
+    indices, scores, failed = (np.concatenate([block[i] for block in blocks]) for i in range(3))
+    return TopK(indices, scores, failed)
+
+
+def top_k_blocks(
+    model: Model,
+    graph: Any,
+    seeds: Any,
+    k: int,
+    exclude: Any = None,
+    *,
+    side: Side = None,
+    threshold: float | None = None,
+    output: str | os.PathLike[str] | None = None,
+    mesh: Mesh | None = None,
+    block_size: int | None = None,
+    allow_failed: bool = False,
+) -> Iterator[TopK]:
+    """Yield the k best nodes for every seed, a block of seeds at a time and in order.
+
+    Ties go to the lower index. A score of exactly 0 is not ranked.
+
+    Args:
+        model: A traceable function of the graph and priors of shape (n, batch), which returns
+            scores of shape (nodes, batch) and treats each column by itself.
+        graph: A `Graph`, or anything that `prepare` takes.
+        seeds: A vector of node indices, or a sparse matrix with one prior in each row.
+        k: How many nodes to keep for each seed.
+        exclude: A sparse matrix of seeds × scored nodes, whose non-zero entries are not ranked.
+        side: "rows" or "cols": the side that is seeded. A rectangular graph needs it.
+        threshold: Scores under it are not ranked.
+        output: A folder for the finished blocks, as Parquet. Run again, the job resumes.
+        mesh: Split the seeds over these devices. To split the graph, give `prepare` the mesh.
+        block_size: Seeds in a block. A folder keeps the size that it began with.
+        allow_failed: List the seeds whose solve failed in `failed`, and go on.
+
+    Raises:
+        ValueError: For bad input, or a folder made by another job, before any work.
+        ConvergenceError: At the first block with a failed seed, unless `allow_failed`.
+        OSError: If the folder cannot be written. Finished blocks are kept.
+    """
+    block_size = None if block_size is None else as_count("block_size", block_size)
+    folder = None if output is None else Folder(output)
+    job = define_job(model, graph, seeds, k, exclude, side, threshold)
+    if mesh is not None and job.graph.matrix.mesh is not None:
+        raise ValueError("graph is already split over a mesh, which it uses by itself; drop mesh")
+    mesh = None if mesh is None else as_auto_mesh(mesh)
+    if folder is None:
+        return _stream(model, Blocks(job, block_size, mesh), None, set(), allow_failed)
+    blocks, finished = open_job(folder, job, block_size, mesh)
+    return _stream(model, blocks, folder, finished, allow_failed)
+
+
+def _stream(
+    model: Model, blocks: Blocks, folder: Folder | None, finished: set[int], allow_failed: bool
+) -> Iterator[TopK]:
+    job, done = blocks.job, sum(blocks.stop(start) - start for start in finished)
+    fresh = _rank_ahead(blocks, [start for start in blocks.starts if start not in finished])
+    with closing(fresh), progress(len(job.seeds), "seeds", done) as advance:
+        for start in blocks.starts:
+            stored = folder is not None and start in finished
+            block = (
+                folder.read(job, start, blocks.stop(start)) if folder and stored else next(fresh)
+            )
+            if len(block.failed) and not allow_failed:
+                fresh.close()
+                raise _failure(model, job, block.failed)
+            if not stored:
+                if folder is not None and is_writer(blocks):
+                    folder.write(job, block)
+                advance(len(block.indices))
+            yield block
+
+
+def _rank_ahead(blocks: Blocks, starts: Sequence[int]) -> Any:
+    """Each block's result, with the next one already on the device.
+
+    A thread makes the calls, because on a GPU a loop holds its caller until it ends.
+    """
+    with ThreadPoolExecutor(1) as device:
+        waiting = None
+        for start in starts:
+            ahead = device.submit(blocks.prepare(start))
+            if waiting is not None:
+                yield waiting.result()
+            waiting = ahead
+        if waiting is not None:
+            yield waiting.result()
+
+
+def _failure(model: Model, job: Job, failed: Any) -> ConvergenceError:
+    """Under `jit` a failure is only NaN, so the first is run again outside it for its cause."""
+    cause = "its scores are not finite"
+    try:
+        model(job.graph, jax.device_put(job.priors[failed[:1]].toarray().T))
+    except (ConvergenceError, ValueError) as error:
+        cause = str(error)
+    listed = ", ".join(map(str, failed[:10])) + (", …" if len(failed) > 10 else "")
+    return ConvergenceError(
+        f"the solve failed for seeds[{listed}]. For the first, {cause}. "
+        "With allow_failed=True the job goes on, and lists such seeds in .failed"
+    )

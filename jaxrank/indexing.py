@@ -1,0 +1,162 @@
+"""From checked entries to a `Matrix`: on the host, across a mesh, or in traced code."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from jax import Array
+from jax.experimental.multihost_utils import process_allgather
+from jax.sharding import Mesh
+
+from jaxrank.arrays import float_dtype, resize, to_device
+from jaxrank.entries import Entries, classify
+from jaxrank.products.buckets import Buckets
+from jaxrank.products.building import build_tables, row_lengths
+from jaxrank.products.matrix import Matrix
+from jaxrank.products.meshes import split_over
+from jaxrank.products.multiply import lay_out, weighted_degrees
+from jaxrank.products.planning import Plan, cheapest_plans, fixed_plans
+from jaxrank.products.tables import Tables
+
+# Small graphs are padded to one of these sizes, so that they share compiled code.
+SMALL_SIZES = (64, 256, 1024)
+SMALL_EDGES_PER_NODE = 16
+
+
+def index_on_host(entries: Entries) -> Matrix:
+    """For one device."""
+    needed = max(*entries.shape, len(entries.rows) / SMALL_EDGES_PER_NODE)
+    small = next((size for size in SMALL_SIZES if needed <= size), None)
+    if small:
+        padded = _padded(entries, (small, small), SMALL_EDGES_PER_NODE * small, weighted=True)
+        (by_row,), (by_col,) = _tables([padded], lambda _: fixed_plans(len(padded.rows)))
+    else:
+        padded = _padded(entries, entries.shape, len(entries.rows), (entries.weights != 1).any())
+        (by_row,), (by_col,) = _tables([padded], cheapest_plans)
+
+    rows, cols, weights, shape = padded
+    with np.errstate(over="ignore"):
+        row_degrees, col_degrees = (
+            np.bincount(nodes, weights, size)[:size].astype(float_dtype())
+            for nodes, size in zip((rows, cols), shape, strict=True)
+        )
+    symmetric = _is_symmetric(entries.shape, padded)
+    counts, degrees = _counts(entries), (row_degrees, col_degrees)
+    return to_device(Matrix(rows, cols, weights, by_row, by_col, counts, degrees, shape, symmetric))
+
+
+def index_on_mesh(entries: Entries, mesh: Mesh, *, whole: bool) -> Matrix:
+    """An equal run of entries for each device. Unless `whole`, they are this process's alone."""
+    devices = list(mesh.devices.flat)
+    local = [device for device in devices if device.process_index == jax.process_index()]
+    takers = devices if whole else local
+
+    def largest(x: Any) -> Any:
+        return (
+            process_allgather(np.asarray(x, np.int32)).max(0)
+            if mesh.is_multi_process
+            else np.asarray(x)
+        )
+
+    own = [max(-(-len(entries.rows) // len(takers)), 1), (entries.weights != 1).any()]
+    each, weighted, *shape = largest([*own, *entries.shape]).tolist()
+    if largest(tuple(shape) != entries.shape):
+        raise ValueError(f"the processes' matrices differ in shape; this one's is {entries.shape}")
+    padded = _padded(entries, entries.shape, each * len(takers), weighted)
+    runs = [slice(start := each * takers.index(device), start + each) for device in local]
+    parts = [
+        Entries(*(x if x is None else x[run] for x in padded[:3]), padded.shape) for run in runs
+    ]
+    by_row, by_col = _tables(parts, partial(cheapest_plans, largest=largest))
+
+    def assemble(*pieces: Any) -> Array:
+        shape = (len(pieces[0]) * mesh.size, *pieces[0].shape[1:])
+        placed = [jax.device_put(x, device) for x, device in zip(pieces, local, strict=True)]
+        return jax.make_array_from_single_device_arrays(shape, split_over(mesh), placed)
+
+    pieces = [(*part[:3], *tables) for part, *tables in zip(parts, by_row, by_col, strict=True)]
+    symmetric = whole and _is_symmetric(entries.shape, padded)
+    with jax.ensure_compile_time_eval():
+        arrays = jax.tree.map(assemble, *pieces)
+    return settle(Matrix(*arrays, _counts(entries), None, padded.shape, symmetric, mesh))  # type: ignore[call-arg]
+
+
+@partial(jax.jit, static_argnames="shape")
+def index_on_device(rows: Array, cols: Array, weights: Array, shape: tuple[int, int]) -> Matrix:
+    """For indices that may be traced."""
+    wide = jnp.promote_types(rows.dtype, jnp.int32)
+    entries = Entries(rows.astype(wide), cols.astype(wide), weights, shape)
+    (padding, stray), capacity = classify(entries), max(len(rows), 1)
+    row_count, col_count = shape[0] + 1, shape[1] + 1
+
+    def padded(indices: Array, beyond: int) -> Array:
+        # Nothing can be raised here, so a stray entry is marked for the solve to find.
+        marked = jnp.where(stray, -1, jnp.where(padding, beyond, indices.astype(jnp.int32)))
+        return jnp.pad(marked, (0, capacity - len(marked)), constant_values=beyond)
+
+    rows, cols = padded(rows, row_count), padded(cols, col_count)
+    by_row, by_col = Buckets.build(rows, cols, row_count), Buckets.build(cols, rows, col_count)
+    weights, counts = stored_weights(weights, capacity), _counts(entries)
+    return Matrix(rows, cols, weights, by_row, by_col, counts, None, (row_count, col_count), False)
+
+
+def stored_weights(weights: Any, capacity: int) -> Any:
+    """Padded, and in the working precision."""
+    dtype = float_dtype(weights.dtype)
+    if isinstance(weights, np.ndarray) and weights.dtype.itemsize > dtype.itemsize:
+        # Were they to round to 0, a node whose weights are all tiny would silently lose its edges.
+        weights = np.where(weights > 0, np.maximum(weights, np.finfo(dtype).tiny), 0)
+    return resize(weights.astype(dtype), capacity)
+
+
+@jax.jit
+def settle(matrix: Matrix) -> Matrix:
+    """With its weights laid out and its degrees summed, once for all solves."""
+    matrix = lay_out(matrix)
+    return replace(matrix, degrees=weighted_degrees(matrix, float_dtype()))
+
+
+def _padded(entries: Entries, nodes: tuple[int, int], capacity: int, weighted: Any) -> Entries:
+    """Copies, with room for `capacity` entries, and for one more node on each side than `nodes`."""
+    shape, capacity = (nodes[0] + 1, nodes[1] + 1), max(capacity, 1)
+    real = ~classify(entries)[0]
+    rows, cols = (np.full(capacity, beyond, np.int32) for beyond in shape)
+    for copy, indices in [(rows, entries.rows), (cols, entries.cols)]:
+        np.copyto(copy[: len(indices)], indices, casting="unsafe", where=real)
+    weights = stored_weights(entries.weights, capacity) if weighted else None
+    return Entries(rows, cols, weights, shape)
+
+
+def _tables(
+    parts: Sequence[Entries], plan: Callable[[Any], Sequence[Plan]]
+) -> tuple[list[Tables], list[Tables]]:
+    """By row and by column, with the same shapes in every part."""
+
+    def by_row(parts: Sequence[Entries]) -> list[Tables]:
+        lengths = [row_lengths(part.rows, part.shape[0]) for part in parts]
+        plans = plan(lengths)
+        return [
+            build_tables(part.rows, part.cols, part.weights, own, part.shape[1], plans)
+            for part, own in zip(parts, lengths, strict=True)
+        ]
+
+    return by_row(parts), by_row([Entries(c, r, w, (n, m)) for r, c, w, (m, n) in parts])
+
+
+def _counts(entries: Entries) -> Any:
+    return tuple(map(np.int32, entries.shape))
+
+
+def _is_symmetric(shape: tuple[int, int], padded: Entries) -> bool:
+    rows, cols, weights, (size, _) = padded
+    # Most directed graphs fail this cheap test.
+    if shape[0] != shape[1] or (weights is None and rows.sum() != cols.sum()):
+        return False
+    weights = np.ones(len(rows), np.int32) if weights is None else weights.astype(np.float64)
+    square = scipy.sparse.csr_array((weights, (rows, cols)), shape=(size + 1, size + 1))
+    return not (square != square.T).nnz
