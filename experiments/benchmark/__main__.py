@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -27,6 +28,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description="Time jaxrank beside its peers.")
     parser.add_argument("--jobs", nargs="+", choices=known, default=usual)
     parser.add_argument("--graphs", nargs="+", choices=GRAPHS, default=real)
+    parser.add_argument("--skip", nargs="+", default=[], metavar="PEER", help="peers to leave out")
     parser.add_argument("--alpha", type=float, default=0.85)
     parser.add_argument("--rounds", type=int, default=5, help="of interleaved timing")
     parser.add_argument("--output", type=Path, default=Path("results"), help="a folder")
@@ -41,7 +43,8 @@ def main(argv: Sequence[str] | None = None) -> None:
             print(f"skipping {graph}: {error}", file=sys.stderr)
             continue
         for name in options.jobs:
-            job = known[name]
+            chosen = [x for x in known[name].contenders if x.name not in options.skip]
+            job = replace(known[name], contenders=chosen)
             too_large = max(W.shape) * (job.batch or 1) > MAX_BLOCK
             unsuited = job.square and W.shape[0] != W.shape[1]
             if too_large or unsuited or graph not in (job.graphs or GRAPHS):
