@@ -52,21 +52,18 @@ def _run(system: System, priors: Sequence[Array], shares: Sequence[Array], task:
         outcome = _run(system.swapped, priors[::-1], shares[::-1], task)
         return outcome._replace(blocks=outcome.blocks[::-1])
 
-    maps, units = system.rescaled()
-    eliminate = task.method == "auto" or not system.coupled
+    maps, eliminate = system.maps(), task.method == "auto" or not system.coupled
     if task.method == "power":
         method = methods.power()
     elif system.self_adjoint:
-        method = methods.conjugate_gradients(
-            units[0] if system.rule.p == system.rule.q else system.metric()
-        )
+        method = methods.conjugate_gradients(system.metric())
     else:
-        method = methods.bicgstab(system.matrix.shape[0], units[0], priors[0].dtype)
+        method = methods.bicgstab(system.matrix.shape[0], priors[0].dtype)
 
     # Each tile is solved from start to finish, so that nothing else is as large as the batch.
     def run_tile(priors: Sequence[Array], init: Sequence[Array] | None, status: Array) -> Outcome:
         sources = [share * x for share, x in zip(shares, filled(priors, len(status)), strict=True)]
-        equations = Equations(maps, sources, units, task.certificate, eliminate)
+        equations = Equations(maps, sources, task.certificate, eliminate)
         outcome = iterate(equations, method, task.goal, init and filled(init, len(status)), status)
         kept = _kept(outcome, task)
         return outcome._replace(blocks=[jnp.where(kept, x[:-1], jnp.nan) for x in outcome.blocks])

@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrank.loops.certificate import Certificate, allowance, scaled_by
+from jaxrank.loops.certificate import Certificate, allowance
 from jaxrank.loops.driver import Status
-from jaxrank.loops.methods import Multiply
+from jaxrank.loops.methods import Multiply, scaled_by
 from jaxrank.loops.spectrum import Bounds, bound_singular_value
 from jaxrank.products.matrix import Matrix
 from jaxrank.products.multiply import lay_out, multiply, ones, weighted_degrees
@@ -101,27 +101,9 @@ class System:
         """The right-hand side of each equation, less its prior."""
         return [side._first_map() for side in (self, self.swapped)[: len(self.alphas)]]
 
-    def rescaled(self) -> tuple[list[Multiply], list[Array | None]]:
-        """Maps on the scores divided by units of K^q, and those units.
-
-        They scale only the result of a product, which saves a pass over its input.
-        """
-        (p, q), sides = self.rule, (self, self.swapped)[: len(self.alphas)]
-        # The degrees by which each block is divided when it is read.
-        read = self.degrees if self.coupled else self.degrees[1:]
-
-        def rescale(side: System, degrees: Array) -> Multiply:
-            if self.coupled or not p:
-                factors = _power(degrees, -p - q)
-            else:
-                factors = scaled_by(_power(degrees, -q), _power(side.degrees[0], -p))
-            return lambda x: side.alphas[0] * scaled_by(factors, multiply(side.matrix, x))
-
-        return list(map(rescale, sides, read)), [_power(degrees, q) for degrees in read]
-
     def metric(self) -> Array | None:
-        """Times this, rescaled scores have the inner product in which the system is self-adjoint."""
-        return _power(self.degrees[0 if self.coupled else 1], sum(self.rule) / 2)
+        """The weights of the inner product in which a trip through the maps is self-adjoint."""
+        return _power(self.degrees[0], self.rule.p - self.rule.q)
 
     def _first_map(self) -> Multiply:
         own, other = _power(self.degrees[0], -self.rule.p), _power(self.degrees[1], -self.rule.q)
@@ -213,13 +195,11 @@ def filled(blocks: Sequence[Array], width: int) -> list[Array]:
 
 
 def _power(degrees: Array, exponent: float) -> Array | None:
-    """A column of K^exponent, or None for ones."""
+    """K^exponent, or None for ones."""
     if exponent == 0:
         return None
     degrees = jnp.where(degrees > 0, degrees, 1)
-    if abs(exponent) == 0.5:
-        return lax.sqrt(degrees) if exponent > 0 else lax.rsqrt(degrees)
-    return degrees ** int(exponent)
+    return lax.rsqrt(degrees) if exponent == -0.5 else degrees ** int(exponent)
 
 
 @jax.custom_jvp

@@ -16,11 +16,6 @@ ROUNDING = 4  # the allowance for one equation, in machine epsilons
 Norm = float | Array  # 1, 2 or infinity; an array where it depends on the data
 
 
-def scaled_by(factors: Array | None, x: Any) -> Any:
-    """None stands for ones, and costs nothing."""
-    return x if factors is None else lax.broadcast_in_dim(factors, x.shape, (0,)) * x
-
-
 _NORMS: dict[float, Callable[[Array], Array]] = {
     1: lambda x: jnp.abs(x).sum(axis=0),
     2: lambda x: jnp.sqrt((x * x).sum(axis=0)),
@@ -63,6 +58,10 @@ class Certificate:
     def cycle_gain(self) -> Array:
         """Of one trip through all the maps. The system contracts if this is under 1."""
         return self.gains[0] if len(self.gains) == 1 else self.gains[0] * self.gains[1]
+
+    def sizes(self, blocks: Sequence[Array]) -> list[Array]:
+        """The norm of each column of each block."""
+        return [column_norms(block, self.norm) for block in blocks]
 
     def joint(self, sizes: Sequence[Array]) -> Array:
         """The norm of the blocks together, from their own norms."""

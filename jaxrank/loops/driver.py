@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrank.loops.certificate import Certificate, allowance, scaled_by
+from jaxrank.loops.certificate import Certificate, allowance
 from jaxrank.loops.equations import Equations
 from jaxrank.loops.methods import FREE, Method
 
@@ -91,10 +91,7 @@ def iterate(
     init: Sequence[Array] | None,
     status: Array,
 ) -> Outcome:
-    """Solve each column whose `status` is UNFINISHED.
-
-    The sources, `init` and the result are in the caller's terms, and only the maps in `units`.
-    """
+    """Solve each column whose `status` is UNFINISHED."""
     certificate = equations.certificate
     lows = jnp.stack([source.min(axis=0) for source in equations.sources])
     peaks = jnp.maximum(jnp.stack([source.max(axis=0) for source in equations.sources]), -lows)
@@ -102,12 +99,8 @@ def iterate(
     status = jnp.where(hopeless & (status == Status.UNFINISHED), Status.IMPRECISE, status)
     # At size 1, nothing overflows or underflows. Scaling by a power of two is exact.
     scale = _power_of_two_near(peaks.max(axis=0))
-
-    def rescaled(blocks: Sequence[Array]) -> list[Array]:
-        pairs = zip(blocks, equations.units, strict=True)
-        return [x / scale if unit is None else x / scale / unit[:, None] for x, unit in pairs]
-
-    equations = equations._replace(sources=rescaled(equations.sources))
+    equations = equations._replace(sources=[source / scale for source in equations.sources])
+    init = init and [block / scale for block in init]
     lowest = jnp.where(lows.min(axis=0) >= 0, 0, -jnp.inf).astype(scale.dtype)
     max_iter = _enough_steps(certificate) if goal.max_iter is None else goal.max_iter
 
@@ -115,7 +108,7 @@ def iterate(
         search = _correct(equations, method, state, max_iter)
         x = jnp.maximum(state.x + search.move, lowest)
         rest, residual = equations.complete(x)
-        error, sizes = equations.error(residual), equations.sizes([*equations.split(x), *rest])
+        error, sizes = equations.error(residual), certificate.sizes([*equations.split(x), *rest])
         size = certificate.joint(sizes)
         bound = _relative(goal.margin * error + certificate.rounding(sizes), size)
         tol, aim = _tolerances(goal, certificate, sizes)
@@ -137,12 +130,9 @@ def iterate(
             count=state.count + 1,
         )
 
-    first = _begin(
-        equations, goal, init and rescaled(init), status, has_second=(peaks[-1] != 0).any()
-    )
+    first = _begin(equations, goal, init, status, has_second=(peaks[-1] != 0).any())
     last = lax.while_loop(lambda state: state.open.any(), refine, first)
-    pairs = zip(equations.units, [*equations.split(last.x), *last.rest], strict=True)
-    blocks = [scaled_by(unit, x) * scale for unit, x in pairs]
+    blocks = [block * scale for block in (*equations.split(last.x), *last.rest)]
     return Outcome(blocks, last.steps, last.bound, last.status)
 
 
@@ -150,7 +140,7 @@ def _begin(
     equations: Equations, goal: Goal, init: Sequence[Array] | None, status: Array, has_second: Array
 ) -> _Round:
     certificate = equations.certificate
-    source_sizes = equations.sizes(equations.sources)
+    source_sizes = certificate.sizes(equations.sources)
     if init is None:
         residual = equations.right_side(has_second)
         x = jnp.zeros_like(residual)
@@ -158,10 +148,12 @@ def _begin(
         rest, sizes = list(equations.sources[iterated:]), source_sizes
     else:
         # A start that is larger than any solution could be is worse than none.
-        plausible = certificate.joint(equations.sizes(init)) <= 2 * certificate.error(source_sizes)
+        plausible = certificate.joint(certificate.sizes(init)) <= 2 * certificate.error(
+            source_sizes
+        )
         x = jnp.where(plausible, equations.join(init), 0)
         rest, residual = equations.complete(x)
-        sizes = equations.sizes([*equations.split(x), *rest])
+        sizes = certificate.sizes([*equations.split(x), *rest])
 
     finite = jnp.isfinite(certificate.joint(source_sizes))
     status = jnp.where(finite, status, Status.BAD_INPUT).astype(jnp.int32)
@@ -199,7 +191,7 @@ def _correct(equations: Equations, method: Method, start: _Round, max_iter: Arra
         accepted = state.active & on_pace
         move = jnp.where(accepted, state.move + step.move, state.move)
         steps = state.steps + accepted
-        active = accepted & unfinished(error, equations.sizes(equations.split(move)), steps)
+        active = accepted & unfinished(error, certificate.sizes(equations.split(move)), steps)
         plain = state.plain | (state.active & ~on_pace)
         return _Search(move, step.residual, step.memory, pace, steps, plain, active)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrank.loops.certificate import Certificate, column_norms, scaled_by
+from jaxrank.loops.certificate import Certificate
 from jaxrank.loops.methods import Multiply
 
 
@@ -14,12 +14,11 @@ class Equations(NamedTuple):
     """x[i] = maps[i](x[i + 1]) + sources[i], cyclically, over one or two blocks.
 
     With `eliminate`, the first block is iterated and any second is computed from it. Without, the
-    two are stacked and iterated together. Errors are measured in the blocks times their `units`.
+    two are stacked and iterated together.
     """
 
     maps: Sequence[Multiply]
     sources: Sequence[Array]
-    units: Sequence[Array | None]
     certificate: Certificate
     eliminate: bool
 
@@ -51,14 +50,9 @@ class Equations(NamedTuple):
         images = [self.maps[i](blocks[-1 - i]) + self.sources[i] for i in range(len(iterated))]
         return rest, self.join(images) - x
 
-    def sizes(self, blocks: Sequence[Array]) -> list[Array]:
-        """The norm of each column of the first blocks, or of all."""
-        pairs = zip(self.units, blocks, strict=False)
-        return [column_norms(scaled_by(unit, x), self.certificate.norm) for unit, x in pairs]
-
     def error(self, residual: Array) -> Array:
         """The largest error that a residual allows, in exact arithmetic."""
-        return self.certificate.error(self.sizes(self.split(residual)))
+        return self.certificate.error(self.certificate.sizes(self.split(residual)))
 
     def relaxation(self) -> tuple[Array | float, Array]:
         """The best multiple of a residual to add, and by what factor that must shrink it."""

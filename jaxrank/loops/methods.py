@@ -10,8 +10,6 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrank.loops.certificate import scaled_by
-
 Multiply = Callable[[Array], Array]
 
 FREE = -1  # a step that is not forced
@@ -40,10 +38,10 @@ def power() -> Method:
 
 
 def conjugate_gradients(metric: Array | None) -> Method:
-    """For an operator that is symmetric on vectors times `metric`."""
+    """For an operator that is self-adjoint when nodes are weighted by `metric`."""
 
     def inner(a: Array, b: Array) -> Array:
-        return _dot(scaled_by(metric, a), scaled_by(metric, b))
+        return _dot(scaled_by(metric, a), b)
 
     def start(residual: Array) -> tuple[Array, Array]:
         return residual, inner(residual, residual)
@@ -60,11 +58,10 @@ def conjugate_gradients(metric: Array | None) -> Method:
     return Method(start, step)
 
 
-def bicgstab(size: int, metric: Array | None, dtype: Any) -> Method:
-    """Van der Vorst's BiCGSTAB, for any operator, on vectors times `metric`."""
+def bicgstab(size: int, dtype: Any) -> Method:
+    """Van der Vorst's BiCGSTAB, for any operator."""
     # The usual shadow vector, the first residual, breaks down at once on a seed with no way back.
-    noise = jnp.sin(jnp.arange(size, dtype=dtype)[:, None]) * 1e3 % 1 + 0.25
-    shadow = scaled_by(metric, noise)
+    shadow = jnp.sin(jnp.arange(size, dtype=dtype)[:, None]) * 1e3 % 1 + 0.25
 
     def start(residual: Array) -> tuple[Array, Array]:
         return residual, _dot(shadow, residual)
@@ -75,9 +72,7 @@ def bicgstab(size: int, metric: Array | None, dtype: Any) -> Method:
         length = _unless(forced, overlap / _dot(shadow, image))
         halfway = residual - length * image
         second = multiply(halfway)
-        weighted = scaled_by(metric, second)
-        polish = _dot(weighted, scaled_by(metric, halfway)) / _dot(weighted, weighted)
-        polish = _unless(forced, _finite(polish))
+        polish = _unless(forced, _finite(_dot(second, halfway) / _dot(second, second)))
         residual = halfway - polish * second
         new_overlap = _dot(shadow, residual)
         momentum = jnp.where(forced == FREE, _finite(new_overlap / overlap * length / polish), 0)
@@ -85,6 +80,11 @@ def bicgstab(size: int, metric: Array | None, dtype: Any) -> Method:
         return Step(length * direction + polish * halfway, residual, memory)
 
     return Method(start, step, multiplications=2)
+
+
+def scaled_by(factors: Array | None, x: Array) -> Array:
+    """Each row of `x` times its factor. None stands for ones, and costs nothing."""
+    return x if factors is None else factors[:, None] * x
 
 
 def _dot(a: Array, b: Array) -> Array:
