@@ -14,7 +14,7 @@ def is_traced(x: Any) -> bool:
 
 
 def concrete(x: Any) -> NDArray[Any] | None:
-    """The value of `x` on the host, or None if `jit` or `vmap` hides it or other processes hold it."""
+    """`x` on the host, or None if `jit` or `vmap` hides it or other processes hold it."""
     if isinstance(x, jax.core.Tracer):
         x = lax.stop_gradient(x)  # `grad` alone hides nothing
     return None if _is_hidden(x) else np.asarray(x)

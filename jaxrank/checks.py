@@ -39,7 +39,7 @@ def as_scalar(name: str, value: Any, highest: float = math.inf) -> Any:
 def as_step_count(name: str, value: Any) -> Any:
     value = as_scalar(name, value)
     if isinstance(value, jax.core.Tracer):
-        return value.astype(np.int32)  # type: ignore[attr-defined]
+        return value.astype(np.int32)
     if not value.is_integer():
         raise ValueError(f"{name} must be a whole number, but is {value}")
     return np.int32(min(value, np.iinfo(np.int32).max))

@@ -64,7 +64,7 @@ def run(
 
 
 def _mass(system: System, prior: Array, scores: Array) -> Array:
-    """The factor that takes a walk's scores back to their scale before they were made to sum to 1."""
+    """The factor that undoes the scaling of a walk's scores to sum 1."""
     (alpha,), dead_ends = system.alphas, system.degrees[1][:-1, None] == 0
     leaving = (1 - alpha) * scores.sum(axis=0) + alpha * (dead_ends * scores).sum(axis=0)
     return (1 - alpha) * prior.sum(axis=0) / leaving

@@ -1,5 +1,6 @@
 """A tour on a small real network, which ships with the package."""
 
+from collections.abc import Callable
 from importlib import resources
 
 import jax
@@ -7,11 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
+from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
 import jaxrank as jr
 
 ALPHA = 0.85
+HIDDEN_ALPHA = 0.6
 LEARNING_STEPS = 40
 
 
@@ -30,16 +33,11 @@ def main() -> None:
         "Southern Women (Davis, Gardner and Gardner, 1941): "
         f"{len(women)} women, {len(events)} events, {attended.sum():.0f} attendances\n"
     )
-    _rank(women, events, attended)
-    _learn(attended)
-
-
-def _rank(women: list[str], events: list[str], attended: NDArray[np.float32]) -> None:
     graph = jr.prepare(attended)
-    priors = [np.full(size, 1 / size, np.float32) for size in graph.shape]
+    row_prior, col_prior = (np.full(size, 1 / size, np.float32) for size in graph.shape)
 
-    def rank(alpha: float) -> jr.Solution:
-        return jr.solve(graph, priors[0], priors[1], alpha, normalize="symmetric")
+    def rank(alpha: ArrayLike) -> jr.Solution:
+        return jr.solve(graph, row_prior, col_prior, alpha, normalize="symmetric")
 
     solution = rank(ALPHA)
     rows, cols = np.asarray(solution.rows), np.asarray(solution.cols)
@@ -47,29 +45,21 @@ def _rank(women: list[str], events: list[str], attended: NDArray[np.float32]) ->
     for woman, event in zip(np.argsort(-rows)[:5], np.argsort(-cols)[:5], strict=True):
         print(f"  {women[woman]:<18}{rows[woman]:.4f}     {events[event]:<10}{cols[event]:.4f}")
 
-    paper = jr.theory.iterate(graph, priors[0], priors[1], ALPHA, 1e-5, normalize="symmetric")
+    paper = jr.theory.iterate(graph, row_prior, col_prior, ALPHA, 1e-5, normalize="symmetric")
     print(f"\nError bound: {solution.error_bound:.1e}, relative")
     print(f"Steps: {solution.iterations}, where the paper's loop takes {paper.steps}")
     top = rows.argmax()
     slope = jax.grad(lambda alpha: rank(alpha).rows[top])(ALPHA)
     print(f"Gradient of {women[top]}'s score in alpha: {slope:.4f}")
+    _learn(rank)
 
 
-def _learn(attended: NDArray[np.float32]) -> None:
-    """Hide one event of each woman, and fit α so that a walk from her finds it."""
-    hidden = (attended * np.random.default_rng(0).random(attended.shape)).argmax(axis=1)
-    everyone = np.arange(len(attended))
-    seen = attended.copy()
-    seen[everyone, hidden] = 0
-    graph = jr.prepare(seen)
+def _learn(rank: Callable[[ArrayLike], jr.Solution]) -> None:
+    """Recover an α from the scores that it gave."""
+    target, optimizer = rank(HIDDEN_ALPHA).rows, optax.adam(0.2, b1=0.7)
 
     def loss(logit: Array) -> Array:
-        seeds = jnp.eye(len(seen))
-        scores = jr.solve(graph, seeds, None, jax.nn.sigmoid(logit), normalize="walk").cols
-        unseen = scores.T * (1 - seen)
-        return -jnp.log(unseen[everyone, hidden] / unseen.sum(axis=1) + 1e-9).mean()
-
-    optimizer = optax.adam(0.2)
+        return jnp.sum((rank(jax.nn.sigmoid(logit)).rows / target - 1) ** 2)
 
     @jax.jit
     def update(logit: Array, state: optax.OptState) -> tuple[Array, optax.OptState, Array]:
@@ -77,11 +67,11 @@ def _learn(attended: NDArray[np.float32]) -> None:
         change, state = optimizer.update(gradient, state)
         return logit + change, state, value
 
-    print("\nLearning alpha, to predict one hidden event for each woman")
-    logit = jnp.float32(-1)
+    print(f"\nLearning alpha from the women's scores at alpha = {HIDDEN_ALPHA}")
+    logit = jnp.float32(2)
     state = optimizer.init(logit)
     for step in range(LEARNING_STEPS + 1):
         alpha = jax.nn.sigmoid(logit)
         logit, state, value = update(logit, state)
         if step % 10 == 0:
-            print(f"  step {step:>2}   alpha {alpha:.3f}   loss {value:.4f}")
+            print(f"  step {step:>2}   alpha {alpha:.3f}   loss {value:.1e}")

@@ -125,6 +125,8 @@ def _tangent(function: Callable[..., Array], primals: Any, tangents: Any) -> Arr
     varied = {i: slope for i, slope in enumerate(slopes) if not isinstance(slope, SymbolicZero)}
 
     def of_varied(values: dict[int, Array]) -> Array:
-        return function(*tree.unflatten([values.get(i, leaf) for i, leaf in enumerate(leaves)]))
+        return function(
+            *jax.tree.unflatten(tree, [values.get(i, leaf) for i, leaf in enumerate(leaves)])
+        )
 
     return jax.jvp(of_varied, ({i: leaves[i] for i in varied},), (varied,))[1]

@@ -41,12 +41,11 @@ def index_on_host(entries: Entries) -> Matrix:
 
     rows, cols, weights, shape = padded
     with np.errstate(over="ignore"):
-        row_degrees, col_degrees = (
+        degrees: Any = tuple(
             np.bincount(nodes, weights, size)[:size].astype(float_dtype())
             for nodes, size in zip((rows, cols), shape, strict=True)
         )
-    symmetric = _is_symmetric(entries.shape, padded)
-    counts, degrees = _counts(entries), (row_degrees, col_degrees)
+    counts, symmetric = _counts(entries), _is_symmetric(entries.shape, padded)
     return to_device(Matrix(rows, cols, weights, by_row, by_col, counts, degrees, shape, symmetric))
 
 
@@ -67,11 +66,13 @@ def index_on_mesh(entries: Entries, mesh: Mesh, *, whole: bool) -> Matrix:
     each, weighted, *shape = largest([*own, *entries.shape]).tolist()
     if largest(tuple(shape) != entries.shape):
         raise ValueError(f"the processes' matrices differ in shape; this one's is {entries.shape}")
-    padded = _padded(entries, entries.shape, each * len(takers), weighted)
-    runs = [slice(start := each * takers.index(device), start + each) for device in local]
-    parts = [
-        Entries(*(x if x is None else x[run] for x in padded[:3]), padded.shape) for run in runs
-    ]
+    rows, cols, weights, _ = padded = _padded(entries, entries.shape, each * len(takers), weighted)
+    parts = []
+    for device in local:
+        run = slice(start := each * takers.index(device), start + each)
+        parts.append(
+            Entries(rows[run], cols[run], weights[run] if weighted else None, padded.shape)
+        )
     by_row, by_col = _tables(parts, partial(cheapest_plans, largest=largest))
 
     def assemble(*pieces: Any) -> Array:
@@ -80,10 +81,14 @@ def index_on_mesh(entries: Entries, mesh: Mesh, *, whole: bool) -> Matrix:
         return jax.make_array_from_single_device_arrays(shape, split_over(mesh), placed)
 
     pieces = [(*part[:3], *tables) for part, *tables in zip(parts, by_row, by_col, strict=True)]
-    symmetric = whole and _is_symmetric(entries.shape, padded)
     with jax.ensure_compile_time_eval():
-        arrays = jax.tree.map(assemble, *pieces)
-    return settle(Matrix(*arrays, _counts(entries), None, padded.shape, symmetric, mesh))  # type: ignore[call-arg]
+        rows, cols, weights, *layouts = jax.tree.map(assemble, *pieces)
+    counts, symmetric = _counts(entries), whole and _is_symmetric(entries.shape, padded)
+    return settle(
+        Matrix(
+            rows, cols, weights, layouts[0], layouts[1], counts, None, padded.shape, symmetric, mesh
+        )
+    )
 
 
 @partial(jax.jit, static_argnames="shape")

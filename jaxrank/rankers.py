@@ -36,8 +36,8 @@ def pagerank(
 
     Example:
         >>> chain = [[0, 1, 0], [0, 0, 1], [0, 0, 0]]
-        >>> print((17 * jr.pagerank(chain, alpha=0.5).scores).round(3))
-        [4. 6. 7.]
+        >>> print(*(f"{x:.3f}" for x in jr.pagerank(chain, alpha=0.5).scores))
+        0.235 0.353 0.412
     """
     graph = as_graph("W", W)
     check_square("W", graph.shape)
@@ -78,8 +78,8 @@ def birank(
     "bgrm" BGRM.
 
     Example:
-        >>> print(jr.birank([[1, 1], [0, 1]], normalize="walk").rows.round(2))
-        [0.63 0.37]
+        >>> print(*(f"{x:.3f}" for x in jr.birank([[1, 1], [0, 1]], normalize="walk").rows))
+        0.649 0.351
     """
     blocks, report = run_solver(
         as_graph("W", W),

@@ -92,8 +92,8 @@ def propagate(
     Example:
         >>> path = [[0, 1, 0], [1, 0, 1], [0, 1, 0]]
         >>> ranking = jr.propagate(path, [12, 0, 0], alpha=0.5, normalize="walk")
-        >>> print(ranking.scores.round(3))
-        [7. 4. 1.]
+        >>> print(*(f"{x:.3f}" for x in ranking.scores))
+        7.000 4.000 1.000
     """
     graph = as_graph("H", H)
     check_square("H", graph.shape)

@@ -116,8 +116,9 @@ class System:
 
     def _without_undefined_derivatives(self) -> Matrix:
         """Dividing by a degree of 0 is not differentiable, so its weights get a derivative of 0."""
-        weights = self.matrix.weights
-        for side in self._divisors() if weights is not None else ():
+        if (weights := self.matrix.weights) is None:
+            return self.matrix
+        for side in self._divisors():
             nodes = (self.matrix.rows, self.matrix.cols)[side]
             weights = weights * (self.degrees[side] > 0).at[nodes].get(mode="clip")
         return replace(self.matrix, weights=weights)

@@ -70,4 +70,6 @@ def assert_certified(result, expected, tol, note=""):
 
 def default_tol(dtype, gain):
     """As the docs state it, for a contraction of `gain` a step."""
+    if dtype == "float32" and gain <= 0.85:
+        return 1e-5
     return max(1e-5 if dtype == "float32" else 1e-10, 20 * np.finfo(dtype).eps / (1 - gain))

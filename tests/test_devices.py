@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 
 import jaxrank as jr
 from tests import dense
+from tests.test_docs import DISTRIBUTED, ROOT, examples
 from tests.test_top_k import assert_ranks
 
 SIZE = 90
@@ -135,42 +136,43 @@ def test_a_traced_matrix_cannot_be_split():
         jax.jit(lambda W: jr.prepare(W, mesh_of(2)))(np.eye(3))
 
 
+# Each process runs the example in the docs, and then checks the graph that it made.
 WORKER = """
-import sys, jax, numpy as np, scipy.sparse
-address, rank, folder = sys.argv[1], int(sys.argv[2]), sys.argv[3]
-jax.distributed.initialize(address, 2, rank, initialization_timeout=120, coordinator_bind_address=address)
+import sys, functools, jax
+address, rank, example = sys.argv[1], int(sys.argv[2]), sys.argv[3]
+jax.distributed.initialize = functools.partial(
+    jax.distributed.initialize, address, 2, rank, coordinator_bind_address=address
+)
+exec(example)
+
 from jax.experimental.multihost_utils import process_allgather
-import jaxrank as jr
-from tests.test_devices import PRIOR, SIZE, W, assert_slopes, assert_top_5, dense, loss, pagerank
+from tests.test_devices import PRIOR, SIZE, W, assert_slopes, assert_top_5, dense, loss
 
-mesh = jax.make_mesh((4,), ("devices",))
-own = slice(0, 700) if rank == 0 else slice(700, None)
-share = scipy.sparse.coo_array((W.data[own], (W.row[own], W.col[own])), W.shape)
-graph = jr.prepare_shares(share, mesh)
 dense.assert_certified(jr.pagerank(graph, PRIOR), dense.pagerank(W.toarray(), PRIOR, 0.85), 1e-5)
-
 in_weights, *others = jax.jit(jax.grad(loss, (0, 1, 2)))(graph.weights, 0.85, PRIOR, graph)
 real = process_allgather(graph.indices, tiled=True)[:, 0] < SIZE
 assert_slopes([process_allgather(in_weights, tiled=True)[real], *others])
-
-assert_top_5(jr.top_k(pagerank, graph, np.arange(SIZE), 5, block_size=40, output=folder))
-assert_top_5(jr.top_k(pagerank, W, np.arange(SIZE), 5, mesh=mesh))
+assert_top_5(jr.top_k(model, W, np.arange(SIZE), 5, mesh=mesh))
 """
 
 
 def test_two_processes_each_with_a_share(tmp_path):
+    for rank, own in enumerate([slice(700), slice(700, None)]):
+        share = scipy.sparse.coo_array((W.data[own], (W.row[own], W.col[own])), W.shape)
+        scipy.sparse.save_npz(tmp_path / f"share-{rank}.npz", share)
+    (example,) = (x for x in examples(ROOT / "docs" / "batch.md") if DISTRIBUTED in x)
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     settings = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
-    settings |= {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
-    commands = [[sys.executable, "-c", WORKER, address, str(rank), tmp_path] for rank in (0, 1)]
-    workers = [subprocess.Popen(command, env=settings) for command in commands]
+    settings |= {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2", "PYTHONPATH": str(ROOT)}
+    commands = [[sys.executable, "-c", WORKER, address, str(rank), example] for rank in (0, 1)]
+    workers = [subprocess.Popen(command, env=settings, cwd=tmp_path) for command in commands]
     try:
         assert [worker.wait(300) for worker in workers] == [0, 0]
     finally:
         for worker in workers:
             worker.kill()
-    assert pd.read_parquet(tmp_path).job.nunique() == SIZE
-    # The graph's digest does not depend on how it was split.
-    assert_top_5(jr.top_k(pagerank, W, np.arange(SIZE), 5, output=tmp_path))
+    assert pd.read_parquet(tmp_path / "best").job.nunique() == SIZE
+    # One device takes the folder for its own, and reads back what the processes wrote.
+    assert_top_5(jr.top_k(pagerank, W, np.arange(SIZE), 5, output=tmp_path / "best"))

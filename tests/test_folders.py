@@ -30,6 +30,10 @@ def scaled(factor):
     return lambda graph, priors: (priors + 1) * factor
 
 
+def noisy(key):
+    return lambda graph, priors: jax.random.uniform(key, priors.shape)
+
+
 def run(output, **changes):
     job = {"model": scaled(1.0), "graph": CHAIN, "seeds": [2, 0, 1, 0], "k": 2, "block_size": 3}
     return jr.top_k(**{**job, **changes}, output=output)
@@ -104,9 +108,7 @@ def test_another_job_is_refused(tmp_path, change):
         ranker,
         lambda alpha: scaled(np.full((3, 1), alpha)),
         lambda alpha: jax.jit(scaled(jax.numpy.full((3, 1), alpha))),
-        lambda alpha: (
-            lambda g, p, key=jax.random.key(int(alpha * 1e6)): jax.random.uniform(key, p.shape)
-        ),  # noqa: B008
+        lambda alpha: noisy(jax.random.key(int(alpha * 1e6))),
     ],
     ids=["alpha", "array", "array under jit", "key"],
 )

@@ -35,7 +35,7 @@ def test_every_normalization_is_certified_or_truly_diverges(name, normalize):
                 jr.solve(graph, *priors, alpha, normalize=normalize)
             break
         expected = np.concatenate(reference.coupled(W, *priors, alpha, normalize))
-        tol = 1e-5 if alpha < 0.99 else dense.default_tol("float32", alpha)
+        tol = dense.default_tol("float32", alpha)
         dense.assert_certified(
             jr.solve(graph, *priors, alpha, None, normalize), expected, tol, alpha
         )
@@ -47,7 +47,7 @@ def test_a_matrix_that_was_normalized_beforehand():
     graph = jr.prepare(reference.normalized(W, "symmetric"))
     for alpha in (0.5, 0.85, 0.99):
         expected = np.concatenate(reference.coupled(W, *priors, alpha, "symmetric"))
-        tol = 1e-5 if alpha < 0.99 else dense.default_tol("float32", alpha)
+        tol = dense.default_tol("float32", alpha)
         dense.assert_certified(jr.solve(graph, *priors, alpha), expected, tol, alpha)
 
 

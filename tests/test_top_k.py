@@ -126,6 +126,20 @@ def test_it_streams_in_order_and_compiles_once():
     assert [(block.start, len(block.indices)) for block in blocks] == [(0, 64), (64, 64), (128, 22)]
 
 
+def test_a_repeated_job_compiles_again_only_if_its_model_changed():
+    factor, seeds = np.ones((3, 1), "f4"), [0]
+
+    def model(graph, priors):
+        return priors * factor
+
+    assert jr.top_k(model, PATH, seeds, 1).scores == 1
+    with recorded("backend_compile") as compiled:
+        assert jr.top_k(model, PATH, [2], 1).indices == 2
+    assert not compiled
+    factor = 2 * factor
+    assert jr.top_k(model, PATH, seeds, 1).scores == 2
+
+
 def test_streaming_holds_no_earlier_blocks():
     graph, seeds = jr.prepare(np.eye(500)), np.arange(40_000) % 500
     blocks = jr.top_k_blocks(lambda g, p: p + 1, graph, seeds, 200, block_size=500)

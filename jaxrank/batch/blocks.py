@@ -15,6 +15,7 @@ from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from scipy.sparse import csr_array
 
+from jaxrank.batch.identity import trace_model, types_of
 from jaxrank.batch.job import Job, TopK
 from jaxrank.batch.select import select
 from jaxrank.graph import Graph
@@ -25,6 +26,8 @@ TILES_PER_BLOCK = 32  # on each device, by default
 VECTORS_PER_SEED = 12  # that a solve holds, of rows and columns together
 EDGES_PER_CHUNK = 8  # a product also holds one sum for each chunk
 HOST_BUDGET = 2**31  # bytes, where a device does not report its memory
+
+_latest_program: dict[Any, Callable[..., Any]] = {}
 
 
 class Blocks:
@@ -40,7 +43,10 @@ class Blocks:
         self.width = min(-(-self.size // devices), widest)
         self.tiles = -(-self.size // (devices * self.width)) * devices
         self.starts = range(0, len(job.seeds), self.size)
-        self.scores = job.score_shape(self.width)
+        job.check_model(self.width)
+        used = mesh or job.graph.matrix.mesh
+        self.spans_processes = used is not None and used.is_multi_process
+        self._everywhere = None if used is None else NamedSharding(used, PartitionSpec())
 
     def stop(self, start: int) -> int:
         return min(start + self.size, len(self.job.seeds))
@@ -59,10 +65,9 @@ class Blocks:
 
     @cached_property
     def _program(self) -> tuple[Callable[..., Any], Graph]:
-        graph, mesh = self.job.graph, self.mesh or self.job.graph.matrix.mesh
-        everywhere = mesh and NamedSharding(mesh, PartitionSpec())
+        job, graph, inputs = self.job, self.job.graph, self._send(0)
         if self.mesh is not None:
-            graph = jax.device_put(jax.tree.map(np.asarray, graph), everywhere)
+            graph = jax.device_put(jax.tree.map(np.asarray, graph), self._everywhere)
 
         def rank_tiles(priors: Any, exclude: Any, graph: Graph) -> Any:
             tiles = lax.map(partial(self._rank_tile, graph), (priors, exclude))
@@ -71,8 +76,22 @@ class Blocks:
         def rank_block(graph: Graph, priors: Any, exclude: Any) -> Any:
             return on_each_device(self.mesh, rank_tiles, (priors, exclude), (graph,))
 
-        program = jax.jit(rank_block, out_shardings=everywhere)
-        return program.lower(graph, *self._send(0)).compile(), graph
+        # The key is the model's trace, not the function, which may since have captured new values.
+        places = tuple(getattr(x, "sharding", None) for x in jax.tree.leaves((graph, inputs)))
+        key = (
+            *trace_model(job, self.width),
+            job.k,
+            job.threshold,
+            types_of((graph, inputs)),
+            places,
+        )
+        if (program := _latest_program.get(key)) is None:
+            program = (
+                jax.jit(rank_block, out_shardings=self._everywhere).lower(graph, *inputs).compile()
+            )
+            _latest_program.clear()
+            _latest_program[key] = program
+        return program, graph
 
     def _rank_tile(self, graph: Graph, tile: Any) -> tuple[Array, Array, Array]:
         ((nodes, columns, weights), exclude), job = tile, self.job
@@ -88,10 +107,9 @@ class Blocks:
     def _send(self, start: int) -> Any:
         matrices = zip((self.job.priors, self.job.exclude), self._capacities, strict=True)
         tiled = [None if x is None else self._tiled(x, start, room) for x, room in matrices]
-        mesh = self.mesh or self.job.graph.matrix.mesh
-        if mesh is None:
+        if self._everywhere is None:
             return jax.device_put(tiled)
-        sharding = split_over(mesh) if self.mesh else NamedSharding(mesh, PartitionSpec())
+        sharding = split_over(self.mesh) if self.mesh else self._everywhere
         return jax.tree.map(
             lambda x: jax.make_array_from_callback(x.shape, sharding, x.__getitem__), tiled
         )

@@ -12,32 +12,40 @@ from jax.experimental.multihost_utils import process_allgather
 from jax.extend.core import Literal
 from scipy.sparse import csr_array
 
-from jaxrank.batch.blocks import Blocks
+from jaxrank.batch.job import Job
 from jaxrank.graph import Graph
 
 PIECE = 1 << 20  # entries hashed at a time
 
 
-def describe(blocks: Blocks) -> dict[str, Any]:
+def describe(job: Job, width: int) -> dict[str, Any]:
     """What a job's results depend on, by the name of the argument.
 
     The model's digest is of its trace, so it can be compared only where `software` is the same.
     """
-    job = blocks.job
-    priors = jax.ShapeDtypeStruct((job.priors.shape[1], blocks.width), job.priors.dtype)
-    trace = jax.make_jaxpr(job.model)(job.graph, priors)
+    text, constants = trace_model(job, width)
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    layout = jax.tree.structure(job.graph), jax.tree.map(jax.typeof, jax.tree.leaves(job.graph))
-    setting = jax.__version__, jax.default_backend(), priors, layout
+    setting = jax.__version__, jax.default_backend(), job.priors.dtype, width, types_of(job.graph)
     return {
         "graph": _graph_digest(job.graph),
         "seeds": _digest([job.seeds, *_parts(job.priors), job.priors.data.astype(np.float32)]),
         "exclude": None if job.exclude is None else _digest(_parts(job.exclude)),
         "k": job.k,
         "threshold": str(job.threshold),
-        "model": _digest([re.sub("0x[0-9a-f]+", "", str(trace)), *_constants(trace)]),
+        "model": _digest([re.sub("0x[0-9a-f]+", "", text), constants]),
         "software": _digest([str(setting), *(path.read_text("utf-8") for path in sources)]),
     }
+
+
+def trace_model(job: Job, width: int) -> tuple[str, str]:
+    """The text of the model's trace, and a digest of the values that it captured."""
+    trace = jax.make_jaxpr(job.model)(job.graph, job.tile_of_priors(width))
+    return str(trace), _digest(_constants(trace))
+
+
+def types_of(tree: Any) -> tuple[Any, ...]:
+    leaves, structure = jax.tree.flatten(tree)
+    return structure, *map(jax.typeof, leaves)
 
 
 def _digest(items: Iterable[Any]) -> str:

@@ -49,10 +49,12 @@ class Job:
     k: int
     threshold: float
 
-    def score_shape(self, width: int) -> jax.ShapeDtypeStruct:
-        """Of the model's result for `width` priors. It checks the model and `exclude`."""
-        priors = jax.ShapeDtypeStruct((self.priors.shape[1], width), self.priors.dtype)
-        scores = jax.eval_shape(self.model, self.graph, priors)
+    def tile_of_priors(self, width: int) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct((self.priors.shape[1], width), self.priors.dtype)
+
+    def check_model(self, width: int) -> None:
+        """That it returns scores, and that `exclude` fits them."""
+        scores = jax.eval_shape(self.model, self.graph, self.tile_of_priors(width))
         if not isinstance(scores, jax.ShapeDtypeStruct) or scores.shape[1:] != (width,):
             found = getattr(scores, "shape", f"a {type(scores).__name__}")
             raise ValueError(
@@ -65,7 +67,6 @@ class Job:
                 f"exclude must have shape {wanted}, seeds × scored nodes, "
                 f"but has shape {self.exclude.shape}"
             )
-        return scores
 
 
 def define_job(

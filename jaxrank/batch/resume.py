@@ -21,7 +21,11 @@ def open_job(
     """The job's blocks, and the starts of those that are finished. Stored boundaries are kept."""
     stored = folder.record()
     blocks = Blocks(job, block_size if stored is None else stored["block_size"], mesh)
-    record = {**describe(blocks), "seed_count": len(job.seeds), "block_size": blocks.size}
+    record = {
+        **describe(job, blocks.width),
+        "seed_count": len(job.seeds),
+        "block_size": blocks.size,
+    }
     finished = {start for start in blocks.starts if folder.has(start)}
     if stored is not None and (changed := _changes(stored, record, folder, blocks, finished)):
         raise ValueError(
@@ -29,7 +33,7 @@ def open_job(
             "choose a new folder, or delete this one to start again"
         )
 
-    if spans_processes(blocks):
+    if blocks.spans_processes:
         # This also keeps the first process from writing until the others have looked.
         seen = process_allgather(np.array([blocks.size, len(finished)], np.int32))
         if (seen != seen[0]).any():
@@ -39,13 +43,8 @@ def open_job(
     return blocks, finished
 
 
-def spans_processes(blocks: Blocks) -> bool:
-    mesh = blocks.mesh or blocks.job.graph.matrix.mesh
-    return mesh is not None and mesh.is_multi_process
-
-
 def is_writer(blocks: Blocks) -> bool:
-    return not spans_processes(blocks) or jax.process_index() == 0
+    return not blocks.spans_processes or jax.process_index() == 0
 
 
 def _changes(

@@ -19,7 +19,7 @@ from jaxrank.loops.methods import FREE, Method
 
 MAX_ROUNDS = 8
 PACE_SLACK = 1e3  # how far a method may trail plain iteration before it is replaced by it
-WIDENING = 2.5  # the default tolerance is at least this many rounding allowances
+WIDENING = 2.5  # rounding allowances in a default tolerance that one of them would half fill
 WIDEST_TOL = 0.5
 
 
@@ -57,7 +57,7 @@ class Outcome(NamedTuple):
 
 
 class _Round(NamedTuple):
-    """Apart from `count`, each field has one entry or one column for each prior."""
+    """Apart from `number`, each field has one entry or one column for each prior."""
 
     x: Array
     rest: Sequence[Array]  # the eliminated block
@@ -71,7 +71,7 @@ class _Round(NamedTuple):
     steps: Array
     bound: Array
     status: Array
-    count: Array
+    number: Array
 
 
 class _Search(NamedTuple):
@@ -115,7 +115,7 @@ def iterate(
 
         converged, spent = bound <= tol, search.steps >= max_iter
         overflowed = ~jnp.isfinite(size * scale)
-        stalled = (state.count >= MAX_ROUNDS) | (error <= aim * size)
+        stalled = (state.number >= MAX_ROUNDS) | (error <= aim * size)
         verdict = jnp.select(
             [overflowed, converged, spent],
             [Status.IMPRECISE, Status.CONVERGED, Status.UNFINISHED],
@@ -127,7 +127,7 @@ def iterate(
             steps=search.steps,
             bound=jnp.where(state.open, jnp.where(overflowed, jnp.inf, bound), state.bound),
             status=jnp.where(state.open, verdict, state.status).astype(jnp.int32),
-            count=state.count + 1,
+            number=state.number + 1,
         )
 
     first = _begin(equations, goal, init, status, has_second=(peaks[-1] != 0).any())
@@ -167,7 +167,7 @@ def _begin(
         steps=jnp.zeros_like(status),
         bound=jnp.full_like(aim, jnp.inf),
         status=status,
-        count=jnp.int32(1),
+        number=jnp.int32(1),
     )
 
 
@@ -221,7 +221,9 @@ def _tolerances(
     # A fresh residual differs from the method's own by part of the allowance.
     aim = jnp.maximum(1 / (1 + 1 / tol) - 1.2 * floor, floor / 4)
     if goal.tol is None or goal.widen:
-        tol = jnp.maximum(tol, jnp.minimum(WIDENING * floor, WIDEST_TOL))
+        tol = jnp.maximum(
+            tol, jnp.where(2 * floor > tol, jnp.minimum(WIDENING * floor, WIDEST_TOL), 0)
+        )
     return tol, jnp.minimum(aim, WIDEST_TOL / 4) / goal.margin
 
 

@@ -83,9 +83,9 @@ def _bind(primitive: Primitive, a: Array, b: Array, index: Matrix, **params: Any
 
 def _define(name: str, evaluate: Callable[..., Array], shape: Callable[..., Any]) -> Primitive:
     def run(a: Array, b: Array, *leaves: Array, tree: Any, depth: int, **params: Any) -> Array:
-        function = partial(evaluate, **params)
+        function: Callable[..., Array] = partial(evaluate, **params)
         for _ in range(depth):
-            function = jax.vmap(function)  # type: ignore[assignment]
+            function = jax.vmap(function)
         return function(a, b, tree.unflatten(leaves))
 
     def abstract(a: Any, b: Any, *leaves: Any, tree: Any, **params: Any) -> Any:

@@ -70,7 +70,7 @@ def cheapest_plans(
     return [best, *cheapest_plans(list(map(best.chunk_counts, parts)), largest, first=False)]
 
 
-def _needs(lengths: Indices, shapes: Sequence[Plan]) -> list[tuple[int, int]]:
+def _needs(lengths: Indices, shapes: Sequence[Plan]) -> list[tuple[int, Any]]:
     """The number of rows and the longest, and then each shape's chunks and long rows."""
     tally = np.bincount(lengths)
     distinct = np.flatnonzero(tally)
