@@ -33,12 +33,11 @@ def run_solver(
     tol: Any,
     max_iter: Any,
     allow_unconverged: bool,
-    uniform: bool = False,
     distribution: bool = False,
 ) -> tuple[list[Array], dict[str, Array]]:
     """The scores of each equation, and the fields of a `Report`."""
     checks.check_choice("method", method, ("auto", "power"))
-    problem = pose(graph, priors, dampings, init, normalize, uniform=uniform)
+    problem = pose(graph, priors, dampings, init, normalize)
 
     known = key = None
     if not problem.rule.always_contracts:
@@ -59,7 +58,7 @@ def run_solver(
 
     # The device has checked the priors, so the host looks only to explain, or if it cannot hear.
     status = concrete(outcome.status)
-    if status is None or status.any():
+    if (status is None or status.any()) and not problem.uniform:
         given = checks.as_vectors(priors, graph.shape)
         checks.check_finite(given, problem.dtype)
         if distribution:

@@ -59,16 +59,19 @@ class Graph:
         if given.shape != (self.nnz,):
             raise ValueError(f"weights must have shape ({self.nnz},), but has shape {given.shape}")
         check_weights("weights", self.matrix.rows, self.matrix.cols, given)
-        stored = stored_weights(given, len(self.matrix.rows))
+        known = None if is_traced(given) else concrete(given)
+        stored = stored_weights(given if known is None else known, len(self.matrix.rows))
         matrix = replace(self.matrix, weights=stored, degrees=None, symmetric=False)
         # Weights that the host could not check are left for each solve to check.
-        if not is_traced(matrix) and concrete(given) is not None:
+        if not is_traced(matrix) and known is not None:
             matrix = settle(matrix)
         return replace(self, matrix=matrix, dtype=given.dtype)
 
     def to_bcoo(self) -> BCOO:
         """The same entries as a BCOO."""
-        return BCOO((self.weights, self.indices), shape=self.shape)
+        indices = self.indices
+        weights = jnp.where(indices[:, 0] == self.shape[0], 0, self.weights)
+        return BCOO((weights, indices), shape=self.shape)
 
 
 def prepare(W: Any, mesh: Mesh | None = None) -> Graph:

@@ -62,9 +62,9 @@ def _run(system: System, priors: Sequence[Array], shares: Sequence[Array], task:
 
     # Each tile is solved from start to finish, so that nothing else is as large as the batch.
     def run_tile(priors: Sequence[Array], init: Sequence[Array] | None, status: Array) -> Outcome:
-        sources = [share * x for share, x in zip(shares, filled(priors, len(status)), strict=True)]
-        equations = Equations(maps, sources, task.certificate, eliminate)
-        outcome = iterate(equations, method, task.goal, init and filled(init, len(status)), status)
+        equations = Equations(maps, filled(priors, len(status)), task.certificate, eliminate)
+        start = init and filled(init, len(status))
+        outcome = iterate(equations, shares, method, task.goal, start, status)
         kept = _kept(outcome, task)
         return outcome._replace(blocks=[jnp.where(kept, x[:-1], jnp.nan) for x in outcome.blocks])
 
@@ -98,13 +98,15 @@ def _fixed_point_jvp(primals: Any, tangents: Any) -> tuple[Outcome, Outcome]:
     goal = replace(task.goal, widen=True, margin=1)
     forward = replace(task, goal=goal, init=None, status=status, keep_unfinished=False)
     backward = replace(forward, certificate=task.certificate.T)
+
+    def solver(system: System, task: Task) -> Callable[[Any, Array], Array]:
+        return lambda _, b: jnp.concatenate(_run(system, split(b), ones, task).blocks)
+
     slope = lax.custom_linear_solve(
         lambda x: x - jnp.concatenate(_apply(system, split(x))),
         _tangent(right_side, primals[:3], tangents[:3]),
-        solve=lambda _, b: jnp.concatenate(_run(system, split(b), ones, forward).blocks),
-        transpose_solve=lambda _, b: jnp.concatenate(
-            _run(system.T, split(b), ones, backward).blocks
-        ),
+        solve=solver(system, forward),
+        transpose_solve=solver(system.T, backward),
     )
     zeros = jax.custom_derivatives.zero_from_primal(outcome, symbolic_zeros=True)
     return outcome, zeros._replace(blocks=split(slope))
@@ -125,8 +127,7 @@ def _tangent(function: Callable[..., Array], primals: Any, tangents: Any) -> Arr
     varied = {i: slope for i, slope in enumerate(slopes) if not isinstance(slope, SymbolicZero)}
 
     def of_varied(values: dict[int, Array]) -> Array:
-        return function(
-            *jax.tree.unflatten(tree, [values.get(i, leaf) for i, leaf in enumerate(leaves)])
-        )
+        merged = [values.get(i, leaf) for i, leaf in enumerate(leaves)]
+        return function(*jax.tree.unflatten(tree, merged))
 
     return jax.jvp(of_varied, ({i: leaves[i] for i in varied},), (varied,))[1]

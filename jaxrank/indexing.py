@@ -113,9 +113,9 @@ def index_on_device(rows: Array, cols: Array, weights: Array, shape: tuple[int, 
 def stored_weights(weights: Any, capacity: int) -> Any:
     """Padded, and in the working precision."""
     dtype = float_dtype(weights.dtype)
-    if isinstance(weights, np.ndarray) and weights.dtype.itemsize > dtype.itemsize:
-        # Were they to round to 0, a node whose weights are all tiny would silently lose its edges.
-        weights = np.where(weights > 0, np.maximum(weights, np.finfo(dtype).tiny), 0)
+    if isinstance(weights, np.ndarray):
+        # Were they to count as 0, a node whose weights are all tiny would silently lose its edges.
+        weights = np.where(weights > 0, np.maximum(weights.astype(dtype), np.finfo(dtype).tiny), 0)
     return resize(weights.astype(dtype), capacity)
 
 

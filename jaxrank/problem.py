@@ -16,6 +16,8 @@ from jaxrank.graph import Graph
 from jaxrank.products.matrix import Matrix
 from jaxrank.system import RULES, Normalize, Rule, System
 
+UNIFORM: Any = object()  # in the place of every prior: each is uniform, and sums to 1
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
@@ -72,14 +74,14 @@ def pose(
     dampings: Mapping[str, Any],
     init: Mapping[str, Any],
     normalize: Normalize,
-    *,
-    uniform: bool = False,
 ) -> Problem:
     """Check all but the priors' values, which the device can check faster.
 
     The mappings go from each argument's name to its value.
     """
     checks.check_choice("normalize", normalize, RULES)
+    uniform = all(prior is UNIFORM for prior in priors.values())
+    priors = dict.fromkeys(priors) if uniform else priors
     priors, init = checks.as_vectors(priors, graph.shape), checks.as_vectors(init, graph.shape)
     checks.check_batches(priors, init)
     dtype = float_dtype(graph.dtype, *(x.dtype for x in priors.values() if x is not None))
@@ -99,8 +101,10 @@ def pose(
 
 def _damping_table(dtype: np.dtype[Any], *alphas: Any) -> Array:
     # 1 − α comes before rounding: in float32, 1 − 0.9999 has three right digits.
-    xp = jnp if is_traced(alphas) else np
-    return to_device(xp.array([alphas, [1 - alpha for alpha in alphas]]).astype(dtype))
+    if is_traced(alphas):
+        wide = [a.astype(float_dtype(a.dtype, dtype)) if is_traced(a) else a for a in alphas]
+        return jnp.array([wide, [1 - alpha for alpha in wide]]).astype(dtype)
+    return to_device(np.array([alphas, [1 - alpha for alpha in alphas]], dtype))
 
 
 # Sending a few numbers to a GPU takes as long as several steps of a solve.

@@ -8,8 +8,9 @@ from jaxrank.checks import check_square
 from jaxrank.frontend import run_solver
 from jaxrank.graph import as_graph
 from jaxrank.implicit import Method
+from jaxrank.problem import UNIFORM
 from jaxrank.results import Ranking, Solution
-from jaxrank.solvers import Pair, named_pair, named_single
+from jaxrank.solvers import Pair, named_single, solve
 from jaxrank.system import Normalize
 
 
@@ -44,7 +45,7 @@ def pagerank(
     # Returning what leaks at dead ends to the prior only rescales the scores.
     blocks, report = run_solver(
         graph.T,
-        {"prior": prior},
+        {"prior": UNIFORM if prior is None else prior},
         {"alpha": alpha},
         named_single(init),
         normalize="walk",
@@ -52,7 +53,6 @@ def pagerank(
         tol=tol,
         max_iter=max_iter,
         allow_unconverged=allow_unconverged,
-        uniform=True,
         distribution=True,
     )
     return Ranking(*blocks, **report)
@@ -81,16 +81,7 @@ def birank(
         >>> print(*(f"{x:.3f}" for x in jr.birank([[1, 1], [0, 1]], normalize="walk").rows))
         0.649 0.351
     """
-    blocks, report = run_solver(
-        as_graph("W", W),
-        {"row_prior": row_prior, "col_prior": col_prior},
-        {"alpha": alpha, "beta": alpha if beta is None else beta},
-        named_pair(init),
-        normalize=normalize,
-        method=method,
-        tol=tol,
-        max_iter=max_iter,
-        allow_unconverged=allow_unconverged,
-        uniform=row_prior is None and col_prior is None,
-    )
-    return Solution(*blocks, **report)
+    if row_prior is None and col_prior is None:
+        row_prior = col_prior = UNIFORM
+    options = normalize, method, tol, max_iter, init, allow_unconverged
+    return solve(as_graph("W", W), row_prior, col_prior, alpha, beta, *options)

@@ -8,6 +8,10 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 jax.config.update("jax_num_cpu_devices", 4)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--optimize", action="store_true", help="compile every test as users do")
+
+
 def pytest_collection_modifyitems(items):
     if not os.environ.get("JAXRANK_DATA"):
         for item in items:
@@ -31,3 +35,11 @@ def dtype(request):
 def _release_compiled_code():
     yield
     jax.clear_caches()
+
+
+@pytest.fixture(autouse=True)
+def _compile_quickly(request, monkeypatch):
+    """On small graphs nearly all the time is compilation, and this halves it."""
+    quick = not (request.config.option.optimize or request.node.get_closest_marker("real_data"))
+    jax.config.update("jax_disable_most_optimizations", quick)
+    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", str(quick))

@@ -159,3 +159,14 @@ def test_an_unfinished_iterate_has_a_true_bound():
         assert (solution.status, solution.iterations) == (jr.Status.UNFINISHED, steps)
         error = np.linalg.norm(dense.scores(solution) - expected) / np.linalg.norm(expected)
         assert solution.error_bound / 20 < error <= solution.error_bound
+
+
+def test_a_small_share_of_a_small_prior_is_not_lost():
+    solution = jr.solve([[1]], np.float32([1e-35]), None, 0.999)
+    dense.assert_certified(solution, dense.solve([[1]], [1e-35], [0], 0.999, 0.999, None), 2e-3)
+
+
+def test_a_traced_alpha_that_is_narrower_than_the_solve(dtype):
+    alpha = jax.numpy.asarray(0.1, "bfloat16" if dtype == "float32" else "float32")
+    solution = jax.jit(lambda alpha: jr.solve(np.ones((1, 1), dtype), [1], None, alpha))(alpha)
+    dense.assert_certified(solution, np.array([1, float(alpha)]) / (1 + float(alpha)), 1e-5)

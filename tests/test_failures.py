@@ -36,6 +36,7 @@ def stray(row, col):
         ({"H": with_entry(FORK, (1, 0), np.inf)}, "H has the weight inf at edge (1, 0)"),
         ({"H": with_entry(FORK, (1, 0), 1e60)}, "finite in float32"),
         ({"H": FORK.astype(float) * 1e-60}, "between 1e-25 and 1e+25"),
+        ({"H": FORK * np.float32(1e-39)}, "between 1e-25 and 1e+25"),
         ({"H": FORK * 3e38}, "between 1e-25 and 1e+25"),
         ({"H": FORK * 1j}, "H must be a dense array of real numbers, but has dtype complex64"),
         ({"H": ONES}, "H must be a matrix, but has shape (3,)"),

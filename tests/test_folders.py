@@ -183,3 +183,30 @@ def test_a_job_killed_at_random_and_resumed_gives_the_same_files(tmp_path):
     assert enough <= len(list(broken.glob("block-*"))) < 200
     subprocess.run([sys.executable, "-c", LONG_JOB, broken], check=True)
     assert contents(broken) == contents(whole)
+
+
+def test_entries_in_another_order_are_checked_by_their_results(tmp_path):
+    def weighted(graph, priors):
+        return graph.with_weights(np.arange(1.0, 5)).to_bcoo() @ priors
+
+    edges = scipy.sparse.coo_array(FORK)
+    backwards = scipy.sparse.coo_array((edges.data, (edges.row[::-1], edges.col[::-1])))
+    run(tmp_path / "weighted", model=weighted, graph=edges)
+    with pytest.raises(ValueError, match="made with another model"):
+        run(tmp_path / "weighted", model=weighted, graph=backwards)
+
+    first = run(tmp_path / "plain", graph=edges)
+    with pytest.raises(ValueError, match="made with another model"):
+        run(tmp_path / "plain", model=lambda graph, priors: priors[::-1] + 1, graph=backwards)
+    assert_array_equal(run(tmp_path / "plain", graph=backwards).indices, first.indices)
+
+
+def test_of_two_jobs_that_start_together_one_is_refused(tmp_path):
+    def overtaken(graph, priors):
+        if not any(tmp_path.iterdir()):
+            (tmp_path / "_job.json").write_text("the other job's")
+        return priors
+
+    with pytest.raises(ValueError, match="taken by another job"):
+        run(tmp_path, model=overtaken)
+    assert contents(tmp_path) == {"_job.json": b"the other job's"}

@@ -110,3 +110,9 @@ def test_one_step_is_the_product_for_rows_of_any_length():
         )
         x = rng.random(60)
         assert_allclose(jr.solve(matrix, None, x, 1, 0).rows, matrix @ x, rtol=1e-5)
+
+
+def test_new_weights_on_padding_do_not_reach_the_bcoo():
+    graph = jr.prepare(BCOO.fromdense(PATH, nse=6))
+    again = jr.prepare(graph.with_weights(graph.weights + 1).to_bcoo())
+    assert_array_equal(again.to_bcoo().todense(), 2 * PATH)

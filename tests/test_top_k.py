@@ -189,3 +189,17 @@ def test_bad_input_is_refused_before_any_work(arguments, message, tmp_path):
     with pytest.raises(ValueError, match=re.escape(message)):
         jr.top_k_blocks(**{**sound, **arguments}, output=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_each_job_keeps_the_values_that_its_model_had():
+    def on_host(factor):
+        return lambda g, p: jax.pure_callback(lambda x: x * factor, jax.typeof(p), p)
+
+    assert [jr.top_k(on_host(factor), PATH, [0], 1).scores for factor in (2, 3)] == [2, 3]
+    mesh = jax.make_mesh((1,), ("devices",))
+    jobs = [jr.top_k_blocks(lambda g, p: p * x, PATH, [0], 1, mesh=mesh) for x in (2, 3)]  # noqa: B023
+    assert [next(job).scores for job in jobs] == [2, 3]
+
+
+def test_minus_infinity_is_no_failure():
+    assert jr.top_k(lambda g, p: jnp.log(2 * p), PATH, [1], 2).indices.tolist() == [[1, -1]]

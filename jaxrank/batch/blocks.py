@@ -53,7 +53,7 @@ class Blocks:
 
     def prepare(self, start: int) -> Callable[[], TopK]:
         """Send a block to the device. The function returned ranks it, and may run on any thread."""
-        program, graph = self._program
+        program, graph = self.program
         inputs = self._send(start)
 
         def rank() -> TopK:
@@ -64,7 +64,8 @@ class Blocks:
         return rank
 
     @cached_property
-    def _program(self) -> tuple[Callable[..., Any], Graph]:
+    def program(self) -> tuple[Callable[..., Any], Graph]:
+        """The compiled job, and the graph on the devices where it runs."""
         job, graph, inputs = self.job, self.job.graph, self._send(0)
         if self.mesh is not None:
             graph = jax.device_put(jax.tree.map(np.asarray, graph), self._everywhere)
@@ -77,20 +78,16 @@ class Blocks:
             return on_each_device(self.mesh, rank_tiles, (priors, exclude), (graph,))
 
         # The key is the model's trace, not the function, which may since have captured new values.
-        places = tuple(getattr(x, "sharding", None) for x in jax.tree.leaves((graph, inputs)))
-        key = (
-            *trace_model(job, self.width),
-            job.k,
-            job.threshold,
-            types_of((graph, inputs)),
-            places,
-        )
+        (text, captured), arguments = trace_model(job, self.width), (graph, *inputs)
+        places = tuple(getattr(x, "sharding", None) for x in jax.tree.leaves(arguments))
+        key = text, captured, job.k, job.threshold, types_of(arguments), places
         if (program := _latest_program.get(key)) is None:
             program = (
-                jax.jit(rank_block, out_shardings=self._everywhere).lower(graph, *inputs).compile()
+                jax.jit(rank_block, out_shardings=self._everywhere).lower(*arguments).compile()
             )
             _latest_program.clear()
-            _latest_program[key] = program
+            if "callback" not in text:  # what a host callback captured is not in the trace
+                _latest_program[key] = program
         return program, graph
 
     def _rank_tile(self, graph: Graph, tile: Any) -> tuple[Array, Array, Array]:
@@ -98,7 +95,7 @@ class Blocks:
         priors = jnp.zeros((job.priors.shape[1], self.width), weights.dtype)
         scores = job.model(graph, priors.at[nodes, columns].set(weights, mode="drop"))
         scores = scores.astype(jnp.promote_types(scores.dtype, jnp.float32))
-        failed = jnp.isnan((scores * 0).sum(axis=0))
+        failed = jnp.isnan((jnp.maximum(scores, 0) * 0).sum(axis=0))  # NaN or +∞
         scores = jnp.where(failed, 0, scores)
         if exclude is not None:
             scores = scores.at[exclude[0], exclude[1]].set(0, mode="drop")
@@ -133,11 +130,8 @@ class Blocks:
         slot = np.arange(entries.nnz) + matrix.indptr[start] - matrix.indptr[bounds][tile]
         nodes = np.full((self.tiles, capacity), matrix.shape[1], np.int32)
         columns, weights = np.zeros_like(nodes), np.zeros_like(nodes, matrix.dtype)
-        nodes[tile, slot], columns[tile, slot], weights[tile, slot] = (
-            entries.col,
-            column,
-            entries.data,
-        )
+        nodes[tile, slot], columns[tile, slot] = entries.col, column
+        weights[tile, slot] = entries.data
         return nodes, columns, weights
 
 

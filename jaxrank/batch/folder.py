@@ -17,6 +17,7 @@ from jaxrank.batch.job import Job, TopK
 
 FORMAT_VERSION = 1
 RECORD = "_job.json"
+FIELDS = ("graph", "seeds", "exclude", "k", "threshold", "model", "software", "block_size")
 UNFINISHED = ".unfinished-"
 
 
@@ -38,19 +39,20 @@ class Folder:
             return None
         try:
             record = json.loads(path.read_text("utf-8"))
-            version = record["format_version"]
+            if (version := record["format_version"]) == FORMAT_VERSION:
+                return {name: record[name] for name in FIELDS}
         except (ValueError, LookupError, TypeError) as error:
-            raise ValueError(f"output {self.path} has a damaged {RECORD}: {error}") from error
-        if version != FORMAT_VERSION:
-            raise ValueError(f"output {self.path} has format version {version}; upgrade jaxrank")
-        return record
+            raise ValueError(
+                f"output {self.path} has a damaged {RECORD} ({error!r}), or another job is starting"
+            ) from error
+        raise ValueError(f"output {self.path} has format version {version}; upgrade jaxrank")
 
-    def begin(self, record: dict[str, Any]) -> None:
+    def begin(self, record: dict[str, Any], *, new: bool) -> None:
         """Store the record, which also shows that the folder can be written."""
         text = json.dumps({"format_version": FORMAT_VERSION, **record}, indent=1) + "\n"
-        self._write(self.path / RECORD, lambda file: file.write(text.encode()))
+        self._write(self.path / RECORD, lambda file: file.write(text.encode()), exclusive=new)
         for leftover in self.path.glob(f"{UNFINISHED}*"):
-            leftover.unlink()
+            leftover.unlink(missing_ok=True)
 
     def has(self, start: int) -> bool:
         return self._block_path(start).exists()
@@ -88,8 +90,8 @@ class Folder:
     def _block_path(self, start: int) -> Path:
         return self.path / f"block-{start:012d}.parquet"
 
-    def _write(self, path: Path, write: Callable[[BinaryIO], Any]) -> None:
-        """The file appears whole or not at all."""
+    def _write(self, path: Path, write: Callable[[BinaryIO], Any], exclusive: bool = False) -> None:
+        """The file appears whole or not at all. If `exclusive`, it must not be there yet."""
         unfinished = self.path / f"{UNFINISHED}{uuid.uuid4().hex}"
         try:
             self.path.mkdir(parents=True, exist_ok=True)
@@ -97,10 +99,14 @@ class Folder:
                 write(file)
                 file.flush()
                 os.fsync(file.fileno())
+            if exclusive:
+                path.touch(exist_ok=False)
             unfinished.replace(path)
         except OSError as error:
             if unfinished.exists():
                 unfinished.unlink()
+            if exclusive and path.exists():
+                raise ValueError(f"output {self.path} was just taken by another job") from error
             raise OSError(
                 error.errno,
                 f"cannot write to output {self.path}: {error.strerror or error}. "

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.experimental.multihost_utils import process_allgather
 from jax.extend.core import Literal
@@ -25,9 +26,12 @@ def describe(job: Job, width: int) -> dict[str, Any]:
     """
     text, constants = trace_model(job, width)
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    setting = jax.__version__, jax.default_backend(), job.priors.dtype, width, types_of(job.graph)
+    # A model that sets weights depends on the entries' order, so a new order needs a new check.
+    graph, order = _graph_digests(job.graph)
+    layout = order, types_of(job.graph.matrix), job.tile_of_priors(width)
+    setting = jax.__version__, jax.default_backend(), layout
     return {
-        "graph": _graph_digest(job.graph),
+        "graph": graph,
         "seeds": _digest([job.seeds, *_parts(job.priors), job.priors.data.astype(np.float32)]),
         "exclude": None if job.exclude is None else _digest(_parts(job.exclude)),
         "k": job.k,
@@ -76,10 +80,10 @@ def _constants(jaxpr: Any) -> Iterator[Any]:
                 yield from _constants(value)
 
 
-def _graph_digest(graph: Graph) -> str:
-    """A sum over the entries, so that their order, padding and devices make no difference."""
-    matrix, total = graph.matrix, np.zeros(1, np.uint64)
-    arrays = [x for x in (matrix.rows, matrix.cols, matrix.weights) if x is not None]
+def _graph_digests(graph: Graph) -> tuple[str, str]:
+    """Of the entries as a set and in order. As sums, they do not depend on how a graph is split."""
+    matrix, total = graph.matrix, np.zeros(2, np.uint64)
+    arrays = [jnp.asarray(x) for x in (matrix.rows, matrix.cols, matrix.weights) if x is not None]
     for shards in zip(*(x.addressable_shards for x in arrays), strict=True):
         if shards[0].replica_id:
             continue
@@ -89,10 +93,12 @@ def _graph_digest(graph: Graph) -> str:
             weights = given[0].astype(np.float64) if given else np.ones(len(rows))
             ends = rows.astype(np.uint64) << np.uint64(32) | cols.astype(np.uint64)
             mixed = _scramble(_scramble(ends) ^ weights.view(np.uint64))
-            total += mixed[rows < graph.shape[0]].sum(dtype=np.uint64)
+            first = start + (shards[0].index[0].start or 0)
+            placed = _scramble(mixed ^ np.arange(first, first + len(rows), dtype=np.uint64))
+            total += np.stack([mixed, placed])[:, rows < graph.shape[0]].sum(1, dtype=np.uint64)
     if matrix.mesh is not None and matrix.mesh.is_multi_process:
         total = process_allgather(total.view(np.uint32)).copy().view(np.uint64).sum(axis=0)
-    return f"{graph.shape[0]}x{graph.shape[1]}:{int(total[0]):016x}"
+    return f"{graph.shape[0]}x{graph.shape[1]}:{total[0]:016x}", f"{total[1]:016x}"
 
 
 def _scramble(bits: Any) -> Any:

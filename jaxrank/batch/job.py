@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -14,7 +14,7 @@ from jax.experimental.sparse import BCOO, BCSR
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from jaxrank.arrays import first_true, float_dtype, not_finite
+from jaxrank.arrays import as_real_array, first_true, float_dtype, not_finite
 from jaxrank.checks import check_choice
 from jaxrank.entries import check_indices, classify, read_entries
 from jaxrank.graph import Graph, as_graph
@@ -75,7 +75,8 @@ def define_job(
     if not callable(model):
         raise ValueError(f"model must be a function of (graph, priors), not {model!r:.80}")
     k = as_count("k", k)
-    if threshold is not None and (not isinstance(threshold, Real) or math.isnan(threshold)):
+    lowest = as_real_array("threshold", -math.inf if threshold is None else threshold)
+    if lowest.shape or math.isnan(lowest):
         raise ValueError(f"threshold must be a number, not {threshold!r}")
     check_choice("side", side, ("rows", "cols", None))
     graph = as_graph("graph", graph)
@@ -94,8 +95,7 @@ def define_job(
         priors = csr_array(ones, shape=(len(nodes), size))
     if exclude is not None:
         exclude = _as_csr("exclude", exclude, lambda weights: weights != 0)
-    lowest = -math.inf if threshold is None else float(threshold)
-    return Job(jax.jit(lambda *both: model(*both)), graph, nodes, priors, exclude, k, lowest)
+    return Job(jax.jit(lambda *both: model(*both)), graph, nodes, priors, exclude, k, float(lowest))
 
 
 def as_count(name: str, value: Any) -> int:

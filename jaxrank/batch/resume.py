@@ -10,9 +10,10 @@ from jax.sharding import Mesh
 from jaxrank.batch.blocks import Blocks
 from jaxrank.batch.folder import Folder
 from jaxrank.batch.identity import describe
-from jaxrank.batch.job import Job
+from jaxrank.batch.job import Job, TopK
 
 AGREEMENT = 1e-4  # of each seed's best score, between a stored block and the same one ranked again
+SAMPLED_BLOCKS = 4
 
 
 def open_job(
@@ -39,7 +40,7 @@ def open_job(
         if (seen != seen[0]).any():
             raise ValueError(f"output {folder.path} must be a folder that every process shares")
     if is_writer(blocks):
-        folder.begin(record)
+        folder.begin(record, new=stored is None)
     return blocks, finished
 
 
@@ -60,11 +61,22 @@ def _changes(
     if stored["software"] == record["software"]:
         return [] if stored["model"] == record["model"] else ["model"]
     # After an upgrade or a move the trace differs anyway, so the model is judged by its results.
-    for start in sorted(finished):
-        before, now = folder.read(blocks.job, start, blocks.stop(start)), blocks.prepare(start)()
-        scale = np.abs(before.scores).max(axis=1, keepdims=True)
-        if (np.abs(now.scores - before.scores) > AGREEMENT * scale).any():
-            return ["model"]
-        if scale.any():
-            break
-    return []
+    starts = sorted(finished)
+    sample = sorted({*starts[:: len(starts) // SAMPLED_BLOCKS + 1], *starts[-1:]})
+    agree = (_agrees(blocks, folder.read(blocks.job, x, blocks.stop(x))) for x in sample)
+    return [] if all(agree) else ["model"]
+
+
+def _agrees(blocks: Blocks, stored: TopK) -> bool:
+    """The model gives the same best scores, and gives them to the stored nodes. Ties may swap."""
+    job, count = blocks.job, min(blocks.width, len(stored.indices))
+    slack = AGREEMENT * np.abs(stored.scores).max(axis=1, keepdims=True)
+    if (np.abs(blocks.prepare(stored.start)().scores - stored.scores) > slack).any():
+        return False
+    priors = job.priors[stored.start : stored.start + count].toarray().T
+    scores = np.asarray(job.model(job.graph, np.pad(priors, [(0, 0), (0, blocks.width - count)])))
+    nodes = stored.indices[:count]
+    if nodes.max() >= len(scores):
+        return False
+    gaps = np.abs(np.take_along_axis(scores.T[:count], nodes, axis=1) - stored.scores[:count])
+    return bool(np.all((gaps <= slack[:count]) | (nodes < 0)))

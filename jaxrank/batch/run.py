@@ -81,8 +81,11 @@ def top_k_blocks(
         raise ValueError("graph is already split over a mesh, which it uses by itself; drop mesh")
     mesh = None if mesh is None else as_auto_mesh(mesh)
     if folder is None:
-        return _stream(model, Blocks(job, block_size, mesh), None, set(), allow_failed)
-    blocks, finished = open_job(folder, job, block_size, mesh)
+        blocks, finished = Blocks(job, block_size, mesh), set[int]()
+    else:
+        blocks, finished = open_job(folder, job, block_size, mesh)
+    if len(finished) < len(blocks.starts):
+        _ = blocks.program  # now, before the model can capture other values
     return _stream(model, blocks, folder, finished, allow_failed)
 
 

@@ -19,7 +19,7 @@ from jaxrank.loops.methods import FREE, Method
 
 MAX_ROUNDS = 8
 PACE_SLACK = 1e3  # how far a method may trail plain iteration before it is replaced by it
-WIDENING = 2.5  # rounding allowances in a default tolerance that one of them would half fill
+WIDENING = 2.5  # rounding allowances that a tolerance is widened to
 WIDEST_TOL = 0.5
 
 
@@ -86,20 +86,20 @@ class _Search(NamedTuple):
 
 def iterate(
     equations: Equations,
+    shares: Sequence[Array],
     method: Method,
     goal: Goal,
     init: Sequence[Array] | None,
     status: Array,
 ) -> Outcome:
-    """Solve each column whose `status` is UNFINISHED."""
+    """Solve each column whose `status` is UNFINISHED, with each source times its share."""
     certificate = equations.certificate
     lows = jnp.stack([source.min(axis=0) for source in equations.sources])
     peaks = jnp.maximum(jnp.stack([source.max(axis=0) for source in equations.sources]), -lows)
     hopeless = allowance(peaks.dtype) > WIDEST_TOL * (1 - certificate.cycle_gain)
     status = jnp.where(hopeless & (status == Status.UNFINISHED), Status.IMPRECISE, status)
-    # At size 1, nothing overflows or underflows. Scaling by a power of two is exact.
-    scale = _power_of_two_near(peaks.max(axis=0))
-    equations = equations._replace(sources=[source / scale for source in equations.sources])
+    sources, scale = _at_size_one(equations.sources, shares, peaks)
+    equations = equations._replace(sources=sources)
     init = init and [block / scale for block in init]
     lowest = jnp.where(lows.min(axis=0) >= 0, 0, -jnp.inf).astype(scale.dtype)
     max_iter = _enough_steps(certificate) if goal.max_iter is None else goal.max_iter
@@ -111,11 +111,11 @@ def iterate(
         error, sizes = equations.error(residual), certificate.sizes([*equations.split(x), *rest])
         size = certificate.joint(sizes)
         bound = _relative(goal.margin * error + certificate.rounding(sizes), size)
-        tol, aim = _tolerances(goal, certificate, sizes)
+        tol, last_resort, aim = _tolerances(goal, certificate, sizes)
 
-        converged, spent = bound <= tol, search.steps >= max_iter
-        overflowed = ~jnp.isfinite(size * scale)
+        spent, overflowed = search.steps >= max_iter, ~jnp.isfinite(size * scale)
         stalled = (state.number >= MAX_ROUNDS) | (error <= aim * size)
+        converged = bound <= jnp.where(stalled, last_resort, tol)
         verdict = jnp.select(
             [overflowed, converged, spent],
             [Status.IMPRECISE, Status.CONVERGED, Status.UNFINISHED],
@@ -148,16 +148,15 @@ def _begin(
         rest, sizes = list(equations.sources[iterated:]), source_sizes
     else:
         # A start that is larger than any solution could be is worse than none.
-        plausible = certificate.joint(certificate.sizes(init)) <= 2 * certificate.error(
-            source_sizes
-        )
+        largest = certificate.error(source_sizes)
+        plausible = certificate.joint(certificate.sizes(init)) <= 2 * largest
         x = jnp.where(plausible, equations.join(init), 0)
         rest, residual = equations.complete(x)
         sizes = certificate.sizes([*equations.split(x), *rest])
 
     finite = jnp.isfinite(certificate.joint(source_sizes))
     status = jnp.where(finite, status, Status.BAD_INPUT).astype(jnp.int32)
-    _, aim = _tolerances(goal, certificate, [jnp.ones_like(size) for size in sizes])
+    *_, aim = _tolerances(goal, certificate, [jnp.ones_like(size) for size in sizes])
     error = equations.error(residual)
     return _Round(
         *(x, rest, residual, error, sizes, aim),
@@ -212,19 +211,19 @@ def _correct(equations: Equations, method: Method, start: _Round, max_iter: Arra
 
 def _tolerances(
     goal: Goal, certificate: Certificate, sizes: Sequence[Array]
-) -> tuple[Array, Array]:
-    """The bound to accept, and the error to aim for, at blocks of these sizes."""
+) -> tuple[Array, Array, Array]:
+    """The bound to accept, the same if no round can improve it, and the error to aim for."""
     size = certificate.joint(sizes)
     floor = certificate.rounding(sizes) / jnp.where(size > 0, size, 1)
     default = 1e-10 if size.dtype == jnp.float64 else 1e-5
     tol = jnp.asarray(default if goal.tol is None else goal.tol, size.dtype)
     # A fresh residual differs from the method's own by part of the allowance.
     aim = jnp.maximum(1 / (1 + 1 / tol) - 1.2 * floor, floor / 4)
-    if goal.tol is None or goal.widen:
-        tol = jnp.maximum(
-            tol, jnp.where(2 * floor > tol, jnp.minimum(WIDENING * floor, WIDEST_TOL), 0)
-        )
-    return tol, jnp.minimum(aim, WIDEST_TOL / 4) / goal.margin
+    aim = jnp.minimum(aim, WIDEST_TOL / 4) / goal.margin
+    if goal.tol is not None and not goal.widen:
+        return tol, tol, aim
+    widened = jnp.maximum(tol, jnp.minimum(WIDENING * floor, WIDEST_TOL))
+    return jnp.where(1.25 * floor > tol, widened, tol), widened, aim
 
 
 def _relative(error: Array, size: Array) -> Array:
@@ -238,6 +237,20 @@ def _enough_steps(certificate: Certificate) -> Array:
     reduction = jnp.finfo(gain.dtype).eps ** 2 * (1 - gain) / PACE_SLACK
     trips = jnp.clip(jnp.log(reduction) / jnp.log(gain), 0, 1e9) + 4 * MAX_ROUNDS
     return (len(certificate.gains) * trips).astype(jnp.int32)
+
+
+def _at_size_one(
+    sources: Sequence[Array], shares: Sequence[Array], peaks: Array
+) -> tuple[list[Array], Array]:
+    """Each source times its share, over a scale at which nothing overflows or underflows.
+
+    Scaling by powers of two is exact. It comes first, or a small share of a small source is lost.
+    """
+    scale = _power_of_two_near((jnp.stack(shares)[:, None] * peaks).max(axis=0))
+    units = _power_of_two_near(peaks)
+    ratios = jnp.minimum(units / scale, jnp.finfo(scale.dtype).max)
+    parts = zip(sources, shares, units, ratios, strict=True)
+    return [source / unit * (share * ratio) for source, share, unit, ratio in parts], scale
 
 
 def _power_of_two_near(x: Array) -> Array:
