@@ -6,6 +6,7 @@ next level solves. Every sum is a tree, so a hub is as accurate as a leaf.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import jax
@@ -59,6 +60,15 @@ def _row_sums(
 
 
 def _slot_sums(x: Array, table: Array, values: Array | None) -> Array:
+    if jax.__version_info__ >= (0, 12) or jax.default_backend() != "cpu" or table.size < 2**12:
+        return _fused_sums(x, table, values)
+    # Older CPU compilers ignore barriers and run several times slower. A branch holds them.
+    always = lax.optimization_barrier(table[0, 0] < len(x))
+    never = partial(jnp.full, (len(table), x.shape[1]), jnp.nan, x.dtype)
+    return lax.cond(always, partial(_fused_sums, x, table, values), never)
+
+
+def _fused_sums(x: Array, table: Array, values: Array | None) -> Array:
     # One gather for each slot fuses into a single threaded loop; one gather and a sum does not.
     terms = []
     for slot in range(table.shape[1]):
