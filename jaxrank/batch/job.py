@@ -19,7 +19,7 @@ from jaxrank.checks import check_choice
 from jaxrank.entries import check_indices, classify, read_entries
 from jaxrank.graph import Graph, as_graph
 
-Model = Callable[[Graph, Array], Array]
+Model = Callable[[Graph, Any], Array]
 Side = Literal["rows", "cols"] | None
 
 

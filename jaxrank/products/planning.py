@@ -70,11 +70,11 @@ def cheapest_plans(
     return [best, *cheapest_plans(list(map(best.chunk_counts, parts)), largest, first=False)]
 
 
-def _needs(lengths: Indices, shapes: Sequence[Plan]) -> list[tuple[int, Any]]:
+def _needs(lengths: Indices, shapes: Sequence[Plan]) -> list[tuple[Any, Any]]:
     """The number of rows and the longest, and then each shape's chunks and long rows."""
     tally = np.bincount(lengths)
     distinct = np.flatnonzero(tally)
-    needs = [(len(lengths), distinct.max(initial=0))]
+    needs: list[tuple[Any, Any]] = [(len(lengths), distinct.max(initial=0))]
     for shape in shapes:
         long_rows = tally[distinct[distinct > shape.head_width]]
         needs.append((long_rows @ shape.chunk_counts(distinct), long_rows.sum()))
