@@ -96,14 +96,14 @@ def _stream(
     fresh = _rank_ahead(blocks, [start for start in blocks.starts if start not in finished])
     with closing(fresh), progress(len(job.seeds), "seeds", done) as advance:
         for start in blocks.starts:
-            stored = folder is not None and start in finished
-            block = (
-                folder.read(job, start, blocks.stop(start)) if folder and stored else next(fresh)
-            )
+            if folder is not None and start in finished:
+                block = folder.read(job, start, blocks.stop(start))
+            else:
+                block = next(fresh)
             if len(block.failed) and not allow_failed:
                 fresh.close()
                 raise _failure(model, job, block.failed)
-            if not stored:
+            if start not in finished:
                 if folder is not None and is_writer(blocks):
                     folder.write(job, block)
                 advance(len(block.indices))
