@@ -3,11 +3,12 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array, load_npz
+from scipy.sparse import csr_array, diags_array, eye_array, load_npz
+from scipy.sparse.csgraph import connected_components
 
 
 def data_file(name: str) -> Path:
@@ -43,6 +44,37 @@ def yeast_neighbours() -> csr_array:
     ends = pd.factorize(table[[0, 1]].to_numpy().ravel())[0].reshape(-1, 2)
     half = _square(ends, table[2].to_numpy())
     return half + half.T
+
+
+class Citations(NamedTuple):
+    links: csr_array  # undirected, with a loop on each paper
+    words: csr_array  # each row sums to 1
+    classes: Any
+
+
+def citations(name: str) -> Citations:
+    """The largest component of "cora_ml" or "citeseer"."""
+    with np.load(data_file(f"citation/{name}.npz"), allow_pickle=False) as stored:
+        links, words = (
+            csr_array(
+                tuple(stored[f"{matrix}.{part}"] for part in ("data", "indices", "indptr")),
+                shape=stored[f"{matrix}.shape"],
+            )
+            for matrix in ("adj_matrix", "attr_matrix")
+        )
+        classes = stored["labels"].astype(np.int32)
+    components = connected_components(links, directed=False)[1]
+    kept = components == np.bincount(components).argmax()
+    links = (links + links.T + eye_array(len(kept)))[kept][:, kept].sign()
+    words = diags_array(1 / np.maximum(words.sum(axis=1), 1e-9)) @ words
+    return Citations(links.astype(np.float32), words[kept].astype(np.float32), classes[kept])
+
+
+def interactions(name: str) -> tuple[csr_array, csr_array]:
+    """Users × items of "gowalla" or "yelp2018", for training and for testing."""
+    stem = f"{name}/{name.removesuffix('2018')}"
+    train, test = (load_npz(data_file(f"{stem}_{part}.npz")) for part in ("train", "test"))
+    return csr_array(train, dtype=np.float32), csr_array(test, dtype=np.float32)
 
 
 def communities(edges: int, seed: int = 0) -> csr_array:
@@ -83,10 +115,11 @@ def _slashdot() -> csr_array:
 GRAPHS: dict[str, Callable[[], Any]] = {
     "npf": yeast_neighbours,
     "marvel": lambda: marvel()[0],
-    "gowalla": lambda: load_npz(data_file("gowalla/gowalla_train.npz")),
+    "gowalla": lambda: interactions("gowalla")[0],
     "slashdot": _slashdot,
-    "yelp2018": lambda: load_npz(data_file("yelp2018/yelp_train.npz")),
+    "yelp2018": lambda: interactions("yelp2018")[0],
     "ppi": lambda: load_npz(data_file("ppi/protein-sparse-adj.npz")),
+    "citeseer": lambda: citations("citeseer").links,
     "road": _road,
     "web": lambda: load_npz(data_file("web/cnr-2000.npz")),
     "generated": lambda: communities(50_000_000),

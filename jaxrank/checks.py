@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
+from numbers import Integral
 from typing import Any
 
 import jax
@@ -15,10 +16,14 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
-def check_square(name: str, shape: tuple[int, int]) -> None:
+def check_square(name: str, shape: tuple[int, int], bipartite: bool) -> None:
     if shape[0] != shape[1]:
         raise ValueError(
             f"{name} must be square, but has shape {shape}; solve and birank take any shape"
+        )
+    if bipartite:
+        raise ValueError(
+            f"{name} is bipartite, with other labels on each side; use birank or solve"
         )
 
 
@@ -34,6 +39,12 @@ def as_scalar(name: str, value: Any, highest: float = math.inf) -> Any:
         wanted = "at least 0" if highest == math.inf else f"between 0 and {highest}"
         raise ValueError(f"{name} must be {wanted}, but is {number}")
     return value if isinstance(value, jax.core.Tracer) else float(number)
+
+
+def as_count(name: str, value: Any) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 1:
+        raise ValueError(f"{name} must be a whole number of at least 1, but is {value!r}")
+    return int(value)
 
 
 def as_step_count(name: str, value: Any) -> Any:

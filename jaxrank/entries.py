@@ -8,8 +8,7 @@ import scipy.sparse
 from jax.experimental.sparse import BCOO, BCSR
 
 from jaxrank.arrays import as_real_array, concrete, first_true, float_dtype, is_traced, not_finite
-
-MAX_SIZE = 2**31 - 2**28  # of rows, columns and entries: 32-bit indices, with room for padding
+from jaxrank.limits import check_size
 
 
 class Entries(NamedTuple):
@@ -22,21 +21,23 @@ class Entries(NamedTuple):
 def read_entries(name: str, matrix: Any) -> Entries:
     """In the matrix's own order. A concrete dense matrix stores its non-zeros, a traced one all."""
     sparse = isinstance(matrix, BCOO | BCSR) or scipy.sparse.issparse(matrix)
+    if hasattr(matrix, "is_multigraph"):
+        raise ValueError(f"{name} is a networkx graph; convert it with jr.from_networkx")
     if not sparse:
         matrix = as_real_array(name, matrix)
     if len(matrix.shape) != 2:
         raise ValueError(f"{name} must be a matrix, but has shape {matrix.shape}")
     shape = int(matrix.shape[0]), int(matrix.shape[1])
-    _check_size(name, rows=shape[0], columns=shape[1])
+    check_size(name, rows=shape[0], columns=shape[1])
 
     if scipy.sparse.issparse(matrix):
-        _check_size(name, entries=matrix.nnz)
+        check_size(name, entries=matrix.nnz)
         coo = matrix.tocoo(copy=False)
         rows, cols, weights = coo.row, coo.col, coo.data
     elif sparse:
         rows, cols, weights = _read_jax_sparse(name, matrix)
     elif is_traced(matrix):
-        _check_size(name, entries=matrix.size)
+        check_size(name, entries=matrix.size)
         (rows, cols), weights = np.indices(shape, np.int32).reshape(2, -1), matrix.ravel()
     else:
         dense = np.asarray(matrix)
@@ -51,7 +52,7 @@ def _read_jax_sparse(name: str, matrix: Any) -> tuple[Any, Any, Any]:
             f"{name} must have two sparse dimensions, but has n_batch={matrix.n_batch} and "
             f"n_dense={matrix.n_dense}; use BCOO.update_layout(n_batch=0, n_dense=0)"
         )
-    _check_size(name, entries=matrix.nse)
+    check_size(name, entries=matrix.nse)
     indices = concrete(matrix.indices)
     indices = matrix.indices if indices is None else indices
     if isinstance(matrix, BCOO):
@@ -59,12 +60,6 @@ def _read_jax_sparse(name: str, matrix: Any) -> tuple[Any, Any, Any]:
     ends = concrete(matrix.indptr)
     xp, ends = (jnp, matrix.indptr) if ends is None else (np, ends)
     return xp.searchsorted(ends[1:], xp.arange(matrix.nse), side="right"), indices, matrix.data
-
-
-def _check_size(name: str, **counts: int) -> None:
-    for what, count in counts.items():
-        if count > MAX_SIZE:
-            raise ValueError(f"{name} has {count:,} {what}, over the limit of {MAX_SIZE:,}")
 
 
 def classify(entries: Entries) -> tuple[Any, Any]:

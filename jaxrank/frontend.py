@@ -14,7 +14,7 @@ from jaxrank.graph import Graph
 from jaxrank.implicit import Method
 from jaxrank.loops.driver import Status
 from jaxrank.loops.spectrum import Bounds
-from jaxrank.problem import cropped, pose
+from jaxrank.problem import as_priors, cropped, pose
 from jaxrank.system import Normalize
 
 # Each graph's latest bounds on σ. They are reused only for the very system that they were found
@@ -34,7 +34,7 @@ def run_solver(
     max_iter: Any,
     allow_unconverged: bool,
     distribution: bool = False,
-) -> tuple[list[Array], dict[str, Array]]:
+) -> tuple[list[Array], dict[str, Any]]:
     """The scores of each equation, and the fields of a `Report`."""
     checks.check_choice("method", method, ("auto", "power"))
     problem = pose(graph, priors, dampings, init, normalize)
@@ -59,7 +59,7 @@ def run_solver(
     # The device has checked the priors, so the host looks only to explain, or if it cannot hear.
     status = concrete(outcome.status)
     if (status is None or status.any()) and not problem.uniform:
-        given = checks.as_vectors(priors, graph.shape)
+        given = as_priors(graph, priors)
         checks.check_finite(given, problem.dtype)
         if distribution:
             checks.check_distributions(given, problem.dtype)
@@ -70,5 +70,5 @@ def run_solver(
         if failed.any():
             raise failure(problem, outcome, failed)
 
-    report = {**outcome._asdict(), "norm": norm}
+    report = {**outcome._asdict(), "norm": norm, "names": graph.all_labels}
     return cropped(report.pop("blocks"), graph), report

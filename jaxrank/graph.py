@@ -1,6 +1,7 @@
 """`Graph`, and `prepare`, which makes one."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -11,51 +12,125 @@ from jax import Array
 from jax.experimental.sparse import BCOO
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
+from numpy.typing import NDArray
 
 from jaxrank.arrays import as_real_array, concrete, float_dtype, is_traced, resize
+from jaxrank.checks import as_vectors, check_choice
 from jaxrank.entries import Entries, check_indices, check_weights, classify, read_entries
 from jaxrank.indexing import index_on_device, index_on_host, index_on_mesh, settle, stored_weights
+from jaxrank.labels import Labels, Side, as_groups
 from jaxrank.products.matrix import Matrix
 from jaxrank.products.meshes import as_auto_mesh
+from jaxrank.products.multiply import multiply, ready
 
 
-@jax.tree_util.register_dataclass
+@partial(
+    jax.tree_util.register_dataclass,
+    data_fields=["matrix"],
+    meta_fields=["shape", "nnz", "dtype", "padded", "labelled"],
+    drop_fields=["names", "summary"],
+)
 @dataclass(frozen=True, eq=False, repr=False)
 class Graph:
     """A sparse, non-negative matrix, indexed for fast products. Made by `prepare`.
 
-    It is a pytree, so it passes through `jit`, `vmap` and `scan`.
+    It is a pytree, so it passes through `jit`, `vmap` and `scan`. Its labels stay outside them.
     """
 
     matrix: Matrix
-    shape: tuple[int, int] = field(metadata={"static": True})
-    nnz: int = field(metadata={"static": True})
-    dtype: np.dtype[Any] = field(metadata={"static": True})  # of the weights as given
+    shape: tuple[int, int]
+    nnz: int
+    dtype: np.dtype[Any]  # of the weights as given
+    padded: bool = False  # `shape` and `nnz` count the padding of a stack
+    labelled: bool = False
+    names: tuple[Labels, Labels] | None = None  # one object twice, unless the graph is bipartite
+    summary: str = ""  # how the file or table that it came from was understood
 
     def __repr__(self) -> str:
-        return f"Graph(shape={self.shape}, nnz={self.nnz})"
+        return f"Graph(shape={self.shape}, nnz={self.nnz}{', labelled' * self.labelled})"
+
+    def __matmul__(self, x: ArrayLike) -> Array:
+        """The product with `x`, of shape (cols,) or (cols, batch). Traceable and differentiable."""
+        x = as_vectors({"x": x}, as_graph("graph", self).shape[::-1])["x"]
+        padded = resize(x.astype(float_dtype(self.dtype, x.dtype)), self.matrix.shape[1] - 1)
+        return resize(_product(self.matrix, padded), self.shape[0])
 
     @property
     def T(self) -> Self:
         """The transpose. It shares this graph's arrays, and its order of entries."""
-        return replace(self, matrix=self.matrix.T, shape=self.shape[::-1])
+        names = self.names and self.names[::-1]
+        return replace(self, matrix=self.matrix.T, shape=self.shape[::-1], names=names)
+
+    @property
+    def row_labels(self) -> NDArray[Any]:
+        """The label of each row, or its index in a graph without labels."""
+        return self.side_labels("rows").values
+
+    @property
+    def col_labels(self) -> NDArray[Any]:
+        return self.side_labels("cols").values
+
+    @property
+    def bipartite(self) -> bool:
+        """The rows and the columns are different things."""
+        return self.names[0] is not self.names[1] if self.names else self.shape[0] != self.shape[1]
+
+    @property
+    def all_labels(self) -> tuple[Labels, Labels] | None:
+        """Of both sides, or None where a JAX function has left them behind."""
+        return self.names if self.labelled else (Labels(self.shape[0]), Labels(self.shape[1]))
+
+    def side_labels(self, side: Side) -> Labels:
+        """A graph that is not bipartite needs no `side`."""
+        check_choice("side", side, ("rows", "cols", None))
+        if (labels := self.all_labels) is None:
+            raise ValueError(
+                "labels do not pass through jit, grad or other JAX functions; use the original "
+                "graph, or turn seeds into an array first, with graph.prior(seeds)"
+            )
+        if side is None and self.bipartite:
+            raise ValueError(
+                f"the graph is bipartite, of shape {self.shape}, so say which side is seeded: "
+                'side="rows" or "cols"'
+            )
+        return labels[side == "cols"]
+
+    def prior(self, seeds: Any, side: Side = None) -> NDArray[Any]:
+        """A prior from a list of labels or a dict of weights, or a batch from a list of those."""
+        groups, batched = as_groups("seeds", seeds) or ([np.ravel(seeds).tolist()], False)
+        return self.named_prior("seeds", groups, batched, side)
+
+    def named_prior(self, name: str, groups: list[Any], batched: bool, side: Side) -> NDArray[Any]:
+        prior = self.side_labels(side).priors(name, groups).toarray().T
+        with np.errstate(over="ignore"):
+            return (prior if batched else prior[:, 0]).astype(float_dtype(self.dtype))
+
+    def with_labels(self, labels: Iterable[Any], col_labels: Iterable[Any] | None = None) -> Self:
+        """With a label for each node, or for each row and each column of a bipartite graph."""
+        rows = Labels.checked("labels", labels, self.shape[0])
+        if col_labels is None and self.shape[0] != self.shape[1]:
+            raise ValueError(f"a graph of shape {self.shape} needs col_labels too")
+        cols = (
+            rows if col_labels is None else Labels.checked("col_labels", col_labels, self.shape[1])
+        )
+        return replace(self, labelled=True, names=(rows, cols))
 
     @property
     def indices(self) -> Array:
         """The row and column of each stored entry, of shape (nnz, 2). Padding lies at `shape`."""
-        pairs = jnp.stack([self.matrix.rows, self.matrix.cols], axis=1)
-        return jnp.minimum(pairs[: self.nnz], jnp.array(self.shape, pairs.dtype))
+        pairs = jnp.stack([self.matrix.rows, self.matrix.cols], axis=-1)
+        return jnp.minimum(pairs[..., : self.nnz, :], jnp.array(self.shape, pairs.dtype))
 
     @property
     def weights(self) -> Array:
         """The weight of each stored entry, of shape (nnz,)."""
         if self.matrix.weights is None:
             return jnp.ones(self.nnz, float_dtype(self.dtype))
-        return jnp.asarray(resize(self.matrix.weights, self.nnz), float_dtype(self.dtype))
+        return jnp.asarray(resize(self.matrix.weights.T, self.nnz).T, float_dtype(self.dtype))
 
     def with_weights(self, weights: ArrayLike) -> Self:
         """The same entries with other weights, of shape (nnz,). Traceable and differentiable."""
-        given = as_real_array("weights", weights)
+        given, _ = as_real_array("weights", weights), as_graph("graph", self)
         if given.shape != (self.nnz,):
             raise ValueError(f"weights must have shape ({self.nnz},), but has shape {given.shape}")
         check_weights("weights", self.matrix.rows, self.matrix.cols, given)
@@ -89,8 +164,10 @@ def prepare(W: Any, mesh: Mesh | None = None) -> Graph:
     """
     if mesh is None:
         return as_graph("W", W)
-    entries = _entries_to_split("W", W)
+    entries = concrete_entries("W", W)
     matrix = index_on_mesh(entries, as_auto_mesh(mesh), whole=True)
+    if isinstance(W, Graph):
+        return replace(W, matrix=matrix)
     return Graph(matrix, entries.shape, len(entries.rows), entries.weights.dtype)
 
 
@@ -100,7 +177,7 @@ def prepare_shares(share: Any, mesh: Mesh) -> Graph:
     Every process calls this with a matrix of the whole graph's shape that holds its own entries,
     and the graph is their sum. Its entries go device by device, each padded to the same number.
     """
-    entries = _entries_to_split("share", share)
+    entries = concrete_entries("share", share)
     matrix = index_on_mesh(entries, as_auto_mesh(mesh), whole=False)
     return Graph(matrix, entries.shape, len(matrix.rows), entries.weights.dtype)
 
@@ -108,6 +185,8 @@ def prepare_shares(share: Any, mesh: Mesh) -> Graph:
 def as_graph(name: str, source: Any) -> Graph:
     """`prepare`, with the caller's name for the argument in any error."""
     if isinstance(source, Graph):
+        if source.padded and source.matrix.rows.ndim > 1:
+            raise ValueError(f"{name} is a stack of graphs; map over it with jax.vmap")
         return source
     rows, cols, weights, shape = entries = read_entries(name, source)
     graph = partial(Graph, shape=shape, nnz=len(rows), dtype=weights.dtype)
@@ -122,6 +201,15 @@ def as_graph(name: str, source: Any) -> Graph:
     return graph(index_on_device(rows, cols, weights, shape))
 
 
+@jax.jit
+def _product(matrix: Matrix, x: Array) -> Array:
+    columns = jnp.pad(x[:, None] if x.ndim == 1 else x, [(0, 1), (0, 0)])
+    y = multiply(ready(matrix), columns)[:-1]
+    # Nothing can be raised here for a stray entry of a traced matrix.
+    y = y if matrix.degrees is not None else jnp.where((matrix.rows >= 0).all(), y, jnp.nan)
+    return y[:, 0] if x.ndim == 1 else y
+
+
 def _checked(name: str, entries: Entries) -> Entries:
     """With the weights on the host, or 0 where they are traced."""
     values = concrete(entries.weights)
@@ -131,11 +219,18 @@ def _checked(name: str, entries: Entries) -> Entries:
     return known
 
 
-def _entries_to_split(name: str, source: Any) -> Entries:
+def concrete_entries(name: str, source: Any) -> Entries:
+    if isinstance(source, Graph) and not is_traced(source):
+        # Slicing on the device would compile for each size of graph.
+        matrix, count = as_graph(name, source).matrix, source.nnz
+        rows, cols = (np.asarray(x)[:count] for x in (matrix.rows, matrix.cols))
+        weights = np.ones(count) if matrix.weights is None else np.asarray(matrix.weights)[:count]
+        weights = np.where(rows < source.shape[0], weights, 0).astype(float_dtype(source.dtype))
+        return Entries(rows, cols, weights, source.shape)
     entries = read_entries(name, source.to_bcoo() if isinstance(source, Graph) else source)
     if is_traced(entries[:3]):
         raise ValueError(
-            f"{name} is traced, so it cannot be split; prepare it outside jit and grad, and pass "
-            "new weights through with_weights"
+            f"{name} is traced, so it cannot be split or stacked; do that outside jit and grad, "
+            "and pass new weights through with_weights"
         )
     return _checked(name, entries)

@@ -33,20 +33,28 @@ def index_on_host(entries: Entries) -> Matrix:
     needed = max(*entries.shape, len(entries.rows) / SMALL_EDGES_PER_NODE)
     small = next((size for size in SMALL_SIZES if needed <= size), None)
     if small:
-        padded = _padded(entries, (small, small), SMALL_EDGES_PER_NODE * small, weighted=True)
-        (by_row,), (by_col,) = _tables([padded], lambda _: fixed_plans(len(padded.rows)))
+        matrix = index_to_fit(entries, (small, small), SMALL_EDGES_PER_NODE * small)
     else:
         padded = _padded(entries, entries.shape, len(entries.rows), (entries.weights != 1).any())
-        (by_row,), (by_col,) = _tables([padded], cheapest_plans)
+        matrix = _indexed(entries, padded, cheapest_plans)
+    stored = Entries(matrix.rows, matrix.cols, matrix.weights, matrix.shape)
+    return to_device(replace(matrix, symmetric=_is_symmetric(entries.shape, stored)))
 
-    rows, cols, weights, shape = padded
+
+def index_to_fit(entries: Entries, nodes: tuple[int, int], capacity: int) -> Matrix:
+    """Arrays on the host, whose shapes depend on `nodes` and `capacity` alone."""
+    padded = _padded(entries, nodes, capacity, weighted=True)
+    return _indexed(entries, padded, lambda _: fixed_plans(len(padded.rows)))
+
+
+def _indexed(entries: Entries, padded: Entries, plan: Callable[[Any], Sequence[Plan]]) -> Matrix:
+    (rows, cols, weights, shape), ((by_row,), (by_col,)) = padded, _tables([padded], plan)
     with np.errstate(over="ignore"):
         degrees: Any = tuple(
             np.bincount(nodes, weights, size)[:size].astype(float_dtype())
             for nodes, size in zip((rows, cols), shape, strict=True)
         )
-    counts, symmetric = _counts(entries), _is_symmetric(entries.shape, padded)
-    return to_device(Matrix(rows, cols, weights, by_row, by_col, counts, degrees, shape, symmetric))
+    return Matrix(rows, cols, weights, by_row, by_col, _counts(entries), degrees, shape, False)
 
 
 def index_on_mesh(entries: Entries, mesh: Mesh, *, whole: bool) -> Matrix:

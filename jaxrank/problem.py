@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ from jax import Array
 from jaxrank import checks
 from jaxrank.arrays import float_dtype, is_traced, resize, to_device
 from jaxrank.graph import Graph
+from jaxrank.labels import Side, as_groups
 from jaxrank.products.matrix import Matrix
 from jaxrank.system import RULES, Normalize, Rule, System
 
@@ -82,14 +83,15 @@ def pose(
     checks.check_choice("normalize", normalize, RULES)
     uniform = all(prior is UNIFORM for prior in priors.values())
     priors = dict.fromkeys(priors) if uniform else priors
-    priors, init = checks.as_vectors(priors, graph.shape), checks.as_vectors(init, graph.shape)
+    priors, init = as_priors(graph, priors), checks.as_vectors(init, graph.shape)
     checks.check_batches(priors, init)
     dtype = float_dtype(graph.dtype, *(x.dtype for x in priors.values() if x is not None))
     checks.check_finite(init, dtype)
 
     def padded(vectors: Mapping[str, Any]) -> list[Any]:
         pairs = zip(vectors.values(), graph.matrix.shape, strict=False)
-        return [None if x is None else resize(x, size - 1) for x, size in pairs]
+        resized = [None if x is None else resize(x, size - 1) for x, size in pairs]
+        return list(map(_unpadded, resized, graph.matrix.counts)) if graph.padded else resized
 
     alphas = checks.as_dampings(dampings, dtype)
     table = (_damping_table if is_traced(alphas) else _cached_damping_table)(dtype, *alphas)
@@ -97,6 +99,20 @@ def pose(
     # The coupled system has no use for symmetry, so both kinds of graph share its compiled code.
     matrix = replace(graph.matrix, symmetric=False) if len(priors) == 2 else graph.matrix
     return Problem(matrix, padded(priors), table, start, RULES[normalize], dtype, uniform)
+
+
+def as_priors(graph: Graph, given: Mapping[str, Any]) -> dict[str, Any]:
+    """As arrays. A dict names its nodes, and on a labelled graph so does a list."""
+    priors = dict(given)
+    for (name, prior), side in zip(given.items(), ("rows", "cols"), strict=False):
+        if (graph.labelled or isinstance(prior, Mapping)) and (named := as_groups(name, prior)):
+            priors[name] = graph.named_prior(name, *named, cast(Side, side))
+    return checks.as_vectors(priors, graph.shape)
+
+
+def _unpadded(x: Any, count: Array) -> Any:
+    """With 0 on the padding nodes of a stack, whatever a model computed for them."""
+    return None if x is None else jnp.where(jnp.arange(len(x)) < count, x.T, 0).T
 
 
 def _damping_table(dtype: np.dtype[Any], *alphas: Any) -> Array:

@@ -8,15 +8,15 @@ from datetime import timedelta
 
 
 @contextmanager
-def progress(total: int, unit: str, done: int = 0) -> Iterator[Callable[[int], None]]:
-    """Gives a function that adds to the count."""
+def progress(total: int, unit: str, done: int = 0) -> Iterator[Callable[..., None]]:
+    """Gives a function that adds to the count, and may take a note to show."""
     shown, began, count = sys.stderr.isatty(), time.monotonic(), done
 
-    def advance(more: int) -> None:
+    def advance(more: int, note: str = "") -> None:
         nonlocal count
         count += more
         if shown:
-            line = f"{count:,} of {total:,} {unit}"
+            line = f"{count:,} of {total:,} {unit}" + (note and f", {note}")
             if done < count < total:
                 seconds = (time.monotonic() - began) * (total - count) / (count - done)
                 line += f", {timedelta(seconds=round(seconds))} left"

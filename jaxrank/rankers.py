@@ -10,13 +10,13 @@ from jaxrank.graph import as_graph
 from jaxrank.implicit import Method
 from jaxrank.problem import UNIFORM
 from jaxrank.results import Ranking, Solution
-from jaxrank.solvers import Pair, named_single, solve
+from jaxrank.solvers import Pair, Prior, named_single, solve
 from jaxrank.system import Normalize
 
 
 def pagerank(
     W: Any,
-    prior: ArrayLike | None = None,
+    prior: Prior = None,
     alpha: ArrayLike = 0.85,
     method: Method = "auto",
     tol: ArrayLike | None = None,
@@ -32,6 +32,7 @@ def pagerank(
     Args:
         W: A square matrix or `Graph`, in which W[i, j] is the edge i → j.
         prior: Non-negative weights of shape (n,) or (n, batch), at any scale. Uniform by default.
+            Or a dict of weights by node, or on a labelled graph a list of labels.
 
     The other arguments, and the errors, are those of `solve`.
 
@@ -41,7 +42,7 @@ def pagerank(
         0.235 0.353 0.412
     """
     graph = as_graph("W", W)
-    check_square("W", graph.shape)
+    check_square("W", graph.shape, graph.bipartite)
     # Returning what leaks at dead ends to the prior only rescales the scores.
     blocks, report = run_solver(
         graph.T,
@@ -60,8 +61,8 @@ def pagerank(
 
 def birank(
     W: Any,
-    row_prior: ArrayLike | None = None,
-    col_prior: ArrayLike | None = None,
+    row_prior: Prior = None,
+    col_prior: Prior = None,
     alpha: ArrayLike = 0.85,
     beta: ArrayLike | None = None,
     normalize: Normalize = "symmetric",

@@ -1,10 +1,15 @@
 """What a solve returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import jax
+import numpy as np
 from jax import Array
 
+from jaxrank.extras import need
+from jaxrank.graph import Graph
+from jaxrank.labels import Labels
 from jaxrank.loops.driver import Status
 
 
@@ -23,13 +28,40 @@ class Report:
     error_bound: Array
     norm: Array
     status: Array
+    names: tuple[Labels, Labels] | None = field(default=None, repr=False)  # not in the pytree
 
     @property
     def converged(self) -> Array:
         return self.status == Status.CONVERGED
 
+    def to_table(self, graph: Graph | None = None) -> Any:
+        """A pandas DataFrame of `node` and `score`, best first, with ties to the lower index.
 
-@jax.tree_util.register_dataclass
+        A `Solution` has `side` before them, "row" or "col", and a batch has `prior`, the number of
+        its column. A result that came out of `jit` needs its `graph`, for the labels.
+        """
+        return need("pandas", "to_table").DataFrame(self.to_columns(graph))
+
+    def to_columns(self, graph: Graph | None = None) -> dict[str, Any]:
+        """The columns of `to_table`, as NumPy arrays."""
+        if (names := self.names if graph is None else graph.all_labels) is None:
+            raise ValueError("labels do not pass through JAX's functions; pass the original graph")
+        sides = {side: np.asarray(x) for side, x in self._sides().items()}
+        if any(len(x) != len(own) for x, own in zip(sides.values(), names, strict=False)):
+            raise ValueError("these scores are not of that graph's shape")
+        scores = np.concatenate(list(sides.values()))
+        order = np.argsort(-scores.T, kind="stable")
+        columns = {"prior": np.arange(len(order)).repeat(len(scores))} if scores.ndim == 2 else {}
+        nodes = [labels.values for labels in names[: len(sides)]]
+        if len(sides) == 2:
+            columns["side"] = np.repeat(list(sides), list(map(len, nodes)))[order.ravel()]
+        columns["node"] = np.concatenate(nodes)[order.ravel()]
+        return {**columns, "score": np.take_along_axis(scores.T, order, -1).ravel()}
+
+    def _sides(self) -> dict[str, Array]:
+        raise NotImplementedError
+
+
 @dataclass(frozen=True, eq=False)
 class Solution(Report):
     """Scores for the rows and the columns. `error_bound` covers both together."""
@@ -37,10 +69,20 @@ class Solution(Report):
     rows: Array
     cols: Array
 
+    def _sides(self) -> dict[str, Array]:
+        return {"row": self.rows, "col": self.cols}
 
-@jax.tree_util.register_dataclass
+
 @dataclass(frozen=True, eq=False)
 class Ranking(Report):
     """Scores for the nodes of a square matrix."""
 
     scores: Array
+
+    def _sides(self) -> dict[str, Array]:
+        return {"": self.scores}
+
+
+_REPORTED = ["iterations", "error_bound", "norm", "status"]
+jax.tree_util.register_dataclass(Solution, [*_REPORTED, "rows", "cols"], [], ["names"])
+jax.tree_util.register_dataclass(Ranking, [*_REPORTED, "scores"], [], ["names"])

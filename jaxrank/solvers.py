@@ -1,6 +1,6 @@
 """The two linear solvers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from jax.typing import ArrayLike
@@ -12,13 +12,14 @@ from jaxrank.implicit import Method
 from jaxrank.results import Ranking, Solution
 from jaxrank.system import Normalize
 
+Prior = ArrayLike | Iterable[Any] | None  # an array, labels, or weights by label
 Pair = Solution | Sequence[ArrayLike]
 
 
 def solve(
     H: Any,
-    row_prior: ArrayLike | None = None,
-    col_prior: ArrayLike | None = None,
+    row_prior: Prior = None,
+    col_prior: Prior = None,
     alpha: ArrayLike = 0.85,
     beta: ArrayLike | None = None,
     normalize: Normalize = None,
@@ -35,7 +36,8 @@ def solve(
 
     Args:
         H: A `Graph`, or anything that `prepare` takes. It may be rectangular.
-        row_prior: Of shape (rows,) or (rows, batch), and of either sign. None is zero.
+        row_prior: Of shape (rows,) or (rows, batch), and of either sign. None is zero. Or a dict
+            of weights by node, or on a labelled graph a list of labels.
         col_prior: The same for the columns.
         alpha: The chance of continuing, from 0 to 1.
         beta: The same in the second equation; `alpha` by default. They cannot both be 1.
@@ -73,7 +75,7 @@ def solve(
 
 def propagate(
     H: Any,
-    prior: ArrayLike | None,
+    prior: Prior,
     alpha: ArrayLike = 0.85,
     normalize: Normalize = None,
     method: Method = "auto",
@@ -96,7 +98,7 @@ def propagate(
         7.000 4.000 1.000
     """
     graph = as_graph("H", H)
-    check_square("H", graph.shape)
+    check_square("H", graph.shape, graph.bipartite)
     blocks, report = run_solver(
         graph,
         {"prior": prior},

@@ -15,7 +15,7 @@ from jaxrank.loops.driver import Status
 from jaxrank.loops.methods import Multiply, scaled_by
 from jaxrank.loops.spectrum import Bounds, bound_singular_value
 from jaxrank.products.matrix import Matrix
-from jaxrank.products.multiply import lay_out, multiply, ones, weighted_degrees
+from jaxrank.products.multiply import multiply, ones, ready, weighted_degrees
 
 Normalize = Literal["symmetric", "walk", "mean", "bgrm"] | None
 
@@ -64,14 +64,11 @@ class System:
 
     @classmethod
     def build(cls, matrix: Matrix, alphas: Sequence[Array], rule: Rule) -> Self:
-        dtype = alphas[0].dtype
-        if matrix.degrees is not None:
-            matrix = _forbid_derivatives(matrix)
+        dtype, matrix = alphas[0].dtype, ready(matrix)
         if matrix.degrees is not None and matrix.degrees[0].dtype.itemsize >= dtype.itemsize:
             rows, cols = (degree.astype(dtype) for degree in matrix.degrees)
             return cls(matrix, (rows, cols), tuple(alphas), rule)
 
-        matrix = lay_out(matrix) if matrix.degrees is None else matrix
         system = cls(matrix, weighted_degrees(matrix, dtype), tuple(alphas), rule)
         matrix = system._without_undefined_derivatives()
         return replace(system, matrix=matrix, degrees=weighted_degrees(matrix, dtype))
@@ -136,12 +133,18 @@ class System:
             valid &= ((matrix.weights >= 0) & (matrix.weights < jnp.inf) & (matrix.rows >= 0)).all()
         return valid
 
-    def bound_singular_value(self, known: Bounds, good_enough: Callable[[Bounds], Array]) -> Bounds:
-        """Of the normalised matrix in its symmetric form, to which every rule is similar."""
+    def bound_singular_value(
+        self, known: Bounds, good_enough: Callable[[Bounds], Array]
+    ) -> tuple[Bounds, Array]:
+        """Bounds on σ, and the vector that nears the first left singular one."""
+        start = ones(self.matrix.shape[0], self.alphas[0].dtype)
+        return bound_singular_value(*self.symmetric_form(), start, known, good_enough)
+
+    def symmetric_form(self) -> tuple[Multiply, Multiply]:
+        """The normalised matrix to which this rule's is similar, and its transpose."""
         one, mean = jnp.ones_like(self.alphas[0]), sum(self.rule) / 2
         forward, backward = replace(self, alphas=(one, one), rule=Rule(mean, mean)).maps()
-        start = ones(self.matrix.shape[0], one.dtype)
-        return bound_singular_value(forward, backward, start, known, good_enough)
+        return forward, backward
 
     def certify(self, known: Bounds | None) -> tuple[Certificate, Array, Bounds | None]:
         """A certificate, a status that is UNFINISHED if it holds, and the bounds on σ it took."""
@@ -159,7 +162,7 @@ class System:
             proven, possible = 1 - scaled(best).cycle_gain, 1 - scaled(bounds.lower).cycle_gain
             return (possible <= 0) | (proven >= TIGHTNESS * possible)
 
-        bounds = self.bound_singular_value(known, good_enough)
+        bounds, _ = self.bound_singular_value(known, good_enough)
         gains = jnp.array([bounds.upper, *sums])
         norm = None if self.coupled else jnp.array([2, 1, jnp.inf], gains.dtype)[gains.argmin()]
         certificate = replace(scaled(gains.min()), chosen_norm=norm)
@@ -187,7 +190,27 @@ def singular_value(matrix: Matrix, rule: Rule, dtype: Any) -> Array:
     system = System.build(lax.stop_gradient(matrix), [jnp.zeros((), dtype)] * 2, rule)
     unknown = Bounds(*map(jnp.asarray, Bounds.unknown(dtype)))
     valid = system.is_valid()
-    return jnp.where(valid, system.bound_singular_value(unknown, lambda _: ~valid).upper, jnp.nan)
+    bounds, _ = system.bound_singular_value(unknown, lambda _: ~valid)
+    return jnp.where(valid, bounds.upper, jnp.nan)
+
+
+@partial(jax.jit, static_argnames=("rule", "dtype", "coupled"))
+def damping_limit(matrix: Matrix, rule: Rule, dtype: Any, coupled: bool) -> Array:
+    """At most 1, and `certify` passes any √(αβ) under it. It has first derivatives in weights."""
+    system = System.build(matrix, [jnp.zeros((), dtype)] * 2, rule)
+    frozen, unknown = lax.stop_gradient(system), Bounds(*map(jnp.asarray, Bounds.unknown(dtype)))
+    sums = [jnp.inf] if coupled else [system.largest_row_sum(), system.swapped.largest_row_sum()]
+    other = jnp.array(sums, dtype).min()
+    least, valid = lax.stop_gradient(other), frozen.is_valid()
+    bounds, vector = frozen.bound_singular_value(
+        unknown, lambda b: ~valid | (jnp.minimum(b.upper, least) <= jnp.maximum(b.lower, 1))
+    )
+    # σ is the length of Hᵀv at the best v, so a change in v has no first-order effect.
+    image = system.symmetric_form()[1](vector)
+    energy = ((image / jnp.fmax(lax.stop_gradient(image).max(), jnp.finfo(dtype).tiny)) ** 2).sum()
+    growth = (energy - lax.stop_gradient(energy)) / (2 * jnp.fmax(lax.stop_gradient(energy), 1))
+    sigma = jnp.minimum(bounds.upper, jnp.finfo(dtype).max) * (1 + growth)
+    return 1 / jnp.maximum(jnp.minimum(sigma, other), 1)
 
 
 def filled(blocks: Sequence[Array], width: int) -> list[Array]:
@@ -201,17 +224,3 @@ def _power(degrees: Array, exponent: float) -> Array | None:
         return None
     degrees = jnp.where(degrees > 0, degrees, 1)
     return lax.rsqrt(degrees) if exponent == -0.5 else degrees ** int(exponent)
-
-
-@jax.custom_jvp
-def _forbid_derivatives(matrix: Matrix) -> Matrix:
-    return matrix
-
-
-@_forbid_derivatives.defjvp
-def _(primals: Any, tangents: Any) -> Any:
-    # It holds several copies of its weights, which an optimiser would move apart.
-    raise TypeError(
-        "a prepared Graph is a constant: keep it out of the parameters, and learn its weights "
-        "through graph.with_weights(weights)"
-    )

@@ -19,7 +19,7 @@ from jaxrank.arrays import concrete, float_dtype, known_value
 from jaxrank.errors import ConvergenceError, no_contraction
 from jaxrank.graph import Graph, as_graph
 from jaxrank.loops.certificate import allowance, column_norms
-from jaxrank.problem import Problem, cropped, pose
+from jaxrank.problem import Problem, as_priors, cropped, pose
 from jaxrank.solvers import Pair, named_pair
 from jaxrank.system import RULES, Normalize, filled, singular_value
 
@@ -129,7 +129,7 @@ def _pose(
 ) -> tuple[Graph, Problem]:
     graph, priors = as_graph("H", H), {"row_prior": row_prior, "col_prior": col_prior}
     problem = pose(graph, priors, {"alpha": alpha}, named_pair(init), normalize)
-    checks.check_finite(checks.as_vectors(priors, graph.shape), problem.dtype)
+    checks.check_finite(as_priors(graph, priors), problem.dtype)
     return graph, replace(problem, dampings=problem.dampings.repeat(2, axis=1))
 
 

@@ -6,29 +6,25 @@ format.
 
 import json
 import os
-import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from jaxrank.atomic import UNFINISHED, whole_file
 from jaxrank.batch.job import Job, TopK
+from jaxrank.extras import need
 
 FORMAT_VERSION = 1
 RECORD = "_job.json"
 FIELDS = ("graph", "seeds", "exclude", "k", "threshold", "model", "software", "block_size")
-UNFINISHED = ".unfinished-"
 
 
 class Folder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
-        try:
-            import pyarrow.parquet
-        except ImportError as error:
-            raise ImportError("output needs pyarrow: pip install pyarrow") from error
-        self._arrow = pyarrow
+        self._arrow = need("pyarrow.parquet", "output")
 
     def record(self) -> dict[str, Any] | None:
         """What the folder says of its job, or None if it has none yet."""
@@ -66,6 +62,9 @@ class Folder:
             "node": block.indices[rows, places],
             "score": block.scores[rows, places],
         }
+        if job.graph.labelled:
+            named = block._replace(names=job.names).to_columns()
+            columns |= {f"{name}_label": named[name].astype(str) for name in ("seed", "node")}
         table = self._arrow.table(columns, metadata={"failed": json.dumps(block.failed.tolist())})
         path = self._block_path(block.start)
         self._write(
@@ -79,7 +78,7 @@ class Folder:
             table = self._arrow.parquet.ParquetFile(path, page_checksum_verification=True).read()
         except (OSError, ValueError) as error:
             raise OSError(f"cannot read {path}: {error}; delete it and run again") from error
-        found = {name: table[name].to_numpy() for name in table.column_names}
+        found = {name: table[name].to_numpy() for name in ("job", "rank", "node", "score")}
         indices = np.full((stop - start, job.k), -1, np.int32)
         scores = np.zeros_like(indices, found["score"].dtype)
         slots = found["job"] - start, found["rank"] - 1
@@ -91,20 +90,11 @@ class Folder:
         return self.path / f"block-{start:012d}.parquet"
 
     def _write(self, path: Path, write: Callable[[BinaryIO], Any], exclusive: bool = False) -> None:
-        """The file appears whole or not at all. If `exclusive`, it must not be there yet."""
-        unfinished = self.path / f"{UNFINISHED}{uuid.uuid4().hex}"
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            with unfinished.open("wb") as file:
+            with whole_file(path, exclusive) as file:
                 write(file)
-                file.flush()
-                os.fsync(file.fileno())
-            if exclusive:
-                path.touch(exist_ok=False)
-            unfinished.replace(path)
         except OSError as error:
-            if unfinished.exists():
-                unfinished.unlink()
             if exclusive and path.exists():
                 raise ValueError(f"output {self.path} was just taken by another job") from error
             raise OSError(

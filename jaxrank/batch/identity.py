@@ -28,6 +28,8 @@ def describe(job: Job, width: int) -> dict[str, Any]:
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     # A model that sets weights depends on the entries' order, so a new order needs a new check.
     graph, order = _graph_digests(job.graph)
+    if job.graph.labelled:
+        graph += ":" + _digest(repr(x.values.tolist()) for x in job.names)
     layout = order, types_of(job.graph.matrix), job.tile_of_priors(width)
     setting = jax.__version__, jax.default_backend(), layout
     return {

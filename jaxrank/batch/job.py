@@ -1,10 +1,10 @@
 """What a batch job is asked for, checked, and what it gives back."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from numbers import Integral
-from typing import Any, Literal, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -15,12 +15,14 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from jaxrank.arrays import as_real_array, first_true, float_dtype, not_finite
-from jaxrank.checks import check_choice
+from jaxrank.checks import as_count, check_choice
 from jaxrank.entries import check_indices, classify, read_entries
-from jaxrank.graph import Graph, as_graph
+from jaxrank.extras import need
+from jaxrank.graph import Graph, as_graph, concrete_entries
+from jaxrank.labels import Labels, Side, as_groups
+from jaxrank.learning.layer import Layer
 
 Model = Callable[[Graph, Any], Array]
-Side = Literal["rows", "cols"] | None
 
 
 class TopK(NamedTuple):
@@ -37,17 +39,45 @@ class TopK(NamedTuple):
     scores: NDArray[Any]
     failed: NDArray[np.int64]
     start: int = 0
+    names: tuple[Labels, Labels] | None = None  # of the seeds, and of the scored nodes
+
+    def to_table(self) -> Any:
+        """A pandas DataFrame of `seed`, `rank`, `node` and `score`, one row for each filled slot."""
+        return need("pandas", "to_table").DataFrame(self.to_columns())
+
+    def to_columns(self) -> dict[str, Any]:
+        """The columns of `to_table`, as NumPy arrays."""
+        rows, places = np.nonzero(self.indices >= 0)
+        seeds, nodes = self.names or (Labels(0), Labels(0))
+        return {
+            "seed": seeds.at(self.start + rows),
+            "rank": (places + 1).astype(np.int32),
+            "node": nodes.at(self.indices[rows, places]),
+            "score": self.scores[rows, places],
+        }
 
 
 @dataclass(frozen=True)
 class Job:
-    model: Model  # jitted, so that it is traced once
+    eager_model: Model
     graph: Graph
     seeds: NDArray[Any]  # each seed's node, or its row in a matrix of priors
     priors: csr_array  # one row for each seed
     exclude: csr_array | None
     k: int
     threshold: float
+    seed_labels: Labels
+    scored: Side
+
+    @cached_property
+    def model(self) -> Model:
+        """Jitted, so that it is traced once."""
+        return jax.jit(self.eager_model)
+
+    @cached_property
+    def names(self) -> tuple[Labels, Labels]:
+        """Of the seeds, and of the scored nodes."""
+        return self.seed_labels, self.graph.side_labels(self.scored or "cols")
 
     def tile_of_priors(self, width: int) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct((self.priors.shape[1], width), self.priors.dtype)
@@ -61,6 +91,11 @@ class Job:
                 f"model must return an array of shape (nodes, {width}) for {width} priors, such "
                 f"as a result's .scores, .rows or .cols, but returns {found}"
             )
+        if self.graph.labelled and scores.shape[0] != len(self.names[1]):
+            raise ValueError(
+                f"model returns {scores.shape[0]} scores, but the graph has {len(self.names[1])} "
+                f'{self.scored or "cols"} to label them with; pass scored="rows" or "cols"'
+            )
         wanted = (len(self.seeds), scores.shape[0])
         if self.exclude is not None and self.exclude.shape != wanted:
             raise ValueError(
@@ -70,7 +105,14 @@ class Job:
 
 
 def define_job(
-    model: Model, graph: Any, seeds: Any, k: int, exclude: Any, side: Side, threshold: float | None
+    model: Model,
+    graph: Any,
+    seeds: Any,
+    k: int,
+    exclude: Any,
+    side: Side,
+    scored: Side,
+    threshold: float | None,
 ) -> Job:
     if not callable(model):
         raise ValueError(f"model must be a function of (graph, priors), not {model!r:.80}")
@@ -78,42 +120,54 @@ def define_job(
     lowest = as_real_array("threshold", -math.inf if threshold is None else threshold)
     if lowest.shape or math.isnan(lowest):
         raise ValueError(f"threshold must be a number, not {threshold!r}")
-    check_choice("side", side, ("rows", "cols", None))
+    check_choice("scored", scored, ("rows", "cols", None))
     graph = as_graph("graph", graph)
-    if side is None and graph.shape[0] != graph.shape[1]:
-        raise ValueError(
-            f'the graph has shape {graph.shape}, so say which side is seeded: side="rows" or "cols"'
-        )
+    labels = graph.side_labels(side)
+    coupled = isinstance(model, Layer) and model.ranker == "birank"
+    if scored is None and graph.labelled and graph.bipartite and not coupled:
+        scored = _scored_side(model, graph, len(labels))
 
-    size, dtype = graph.shape[side == "cols"], float_dtype(graph.dtype)
-    if isinstance(seeds, BCOO | BCSR) or scipy.sparse.issparse(seeds):
-        priors = _as_priors(seeds, size, graph.dtype)
-        nodes = np.arange(priors.shape[0])
+    if (priors := _given_priors(seeds, labels, graph.dtype)) is not None:
+        nodes, seed_labels = np.arange(priors.shape[0]), Labels(priors.shape[0])
     else:
-        nodes = _as_nodes(seeds, size)
-        ones = np.ones(len(nodes), dtype), nodes, np.arange(len(nodes) + 1)
-        priors = csr_array(ones, shape=(len(nodes), size))
+        nodes = labels.positions("seeds", seeds)
+        ones = np.ones(len(nodes), float_dtype(graph.dtype)), nodes, np.arange(len(nodes) + 1)
+        priors = csr_array(ones, shape=(len(nodes), len(labels)))
+        seed_labels = Labels(len(nodes), labels.at(nodes))
     if exclude is not None:
         exclude = _as_csr("exclude", exclude, lambda weights: weights != 0)
-    return Job(jax.jit(lambda *both: model(*both)), graph, nodes, priors, exclude, k, float(lowest))
+
+    def score(graph: Graph, priors: Any) -> Array:
+        if not coupled:
+            return model(graph, priors)
+        layer: Any = model
+        return layer(graph, *((None, priors) if side == "cols" else (priors,)))[scored != "rows"]
+
+    return Job(score, graph, nodes, priors, exclude, k, float(lowest), seed_labels, scored)
 
 
-def as_count(name: str, value: Any) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 1:
-        raise ValueError(f"{name} must be a whole number of at least 1, but is {value!r}")
-    return int(value)
-
-
-def _as_nodes(seeds: Any, size: int) -> NDArray[Any]:
-    nodes = np.asarray(seeds)
-    if nodes.ndim != 1 or (nodes.size and not np.issubdtype(nodes.dtype, np.integer)):
+def _scored_side(model: Model, graph: Graph, seeded: int) -> Side:
+    """Whose labels the scores of a bipartite graph take."""
+    if graph.shape[0] == graph.shape[1]:
         raise ValueError(
-            "seeds must be a vector of node indices, or a sparse matrix with one prior in each "
-            f"row, but has shape {nodes.shape} and dtype {nodes.dtype}"
+            'both sides have one size, so say which is ranked: scored="rows" or "cols"'
         )
-    if (at := first_true((nodes < 0) | (nodes >= size))) is not None:
-        raise ValueError(f"seeds{list(at)} is {nodes[at]}, but there are {size} nodes to seed")
-    return nodes.astype(np.int64)
+    priors = jax.ShapeDtypeStruct((seeded, 1), float_dtype(graph.dtype))
+    shape = getattr(jax.eval_shape(model, graph, priors), "shape", ())
+    return "rows" if shape[:1] == graph.shape[:1] else "cols"
+
+
+def _given_priors(seeds: Any, labels: Labels, dtype: Any) -> csr_array | None:
+    """One in each row, or None if each seed is a single node."""
+    if isinstance(seeds, BCOO | BCSR | Graph) or scipy.sparse.issparse(seeds):
+        return _as_priors(seeds, len(labels), dtype)
+    named = labels.names is not None and isinstance(seeds, list)
+    if isinstance(seeds, Mapping) or named:
+        groups, batched = as_groups("seeds", seeds) or ([], False)
+        if batched or not named:
+            priors = _as_priors(labels.priors("seeds", groups), len(labels), dtype)
+            return priors.astype(float_dtype(dtype))
+    return None
 
 
 def _as_priors(seeds: Any, size: int, graph_dtype: Any) -> csr_array:
@@ -135,7 +189,8 @@ def _as_priors(seeds: Any, size: int, graph_dtype: Any) -> csr_array:
 
 def _as_csr(name: str, matrix: Any, convert: Callable[[NDArray[Any]], Any]) -> csr_array:
     """In canonical form: sorted, with repeats added up and no stored zeros."""
-    entries = read_entries(name, matrix)
+    entries = concrete_entries(name, matrix) if isinstance(matrix, Graph) else None
+    entries = entries or read_entries(name, matrix)
     rows, cols, weights, shape = entries = entries._replace(weights=np.asarray(entries.weights))
     padding, stray = classify(entries)
     check_indices(name, entries, stray)

@@ -12,9 +12,11 @@ from jax.sharding import Mesh
 
 from jaxrank.batch.blocks import Blocks
 from jaxrank.batch.folder import Folder
-from jaxrank.batch.job import Job, Model, Side, TopK, as_count, define_job
+from jaxrank.batch.job import Job, Model, TopK, define_job
 from jaxrank.batch.resume import is_writer, open_job
+from jaxrank.checks import as_count
 from jaxrank.errors import ConvergenceError
+from jaxrank.labels import Side
 from jaxrank.products.meshes import as_auto_mesh
 from jaxrank.progress import progress
 
@@ -34,7 +36,7 @@ def top_k(
     if not blocks:
         return TopK(np.zeros((0, k), np.int32), np.zeros((0, k), np.float32), np.zeros(0, np.int64))
     indices, scores, failed = (np.concatenate([block[i] for block in blocks]) for i in range(3))
-    return TopK(indices, scores, failed)
+    return TopK(indices, scores, failed, 0, blocks[0].names)
 
 
 def top_k_blocks(
@@ -45,6 +47,7 @@ def top_k_blocks(
     exclude: Any = None,
     *,
     side: Side = None,
+    scored: Side = None,
     threshold: float | None = None,
     output: str | os.PathLike[str] | None = None,
     mesh: Mesh | None = None,
@@ -56,13 +59,17 @@ def top_k_blocks(
     Ties go to the lower index. A score of exactly 0 is not ranked.
 
     Args:
-        model: A traceable function of the graph and priors of shape (n, batch), which returns
-            scores of shape (nodes, batch) and treats each column by itself.
+        model: A `Layer`, or a traceable function of the graph and priors of shape (n, batch),
+            which returns scores of shape (nodes, batch) and treats each column by itself.
         graph: A `Graph`, or anything that `prepare` takes.
-        seeds: A vector of node indices, or a sparse matrix with one prior in each row.
+        seeds: Nodes to seed one at a time: their labels, or indices if the graph has none. Or a
+            sparse matrix with a prior in each row, a dict of weights, or on a labelled graph a
+            list of dicts.
         k: How many nodes to keep for each seed.
         exclude: A sparse matrix of seeds × scored nodes, whose non-zero entries are not ranked.
-        side: "rows" or "cols": the side that is seeded. A rectangular graph needs it.
+        side: "rows" or "cols": the side that is seeded. A bipartite graph needs it.
+        scored: The side that a coupled `Layer` ranks: the columns by default. It also says whose
+            labels the scores take, where their number cannot.
         threshold: Scores under it are not ranked.
         output: A folder for the finished blocks, as Parquet. Run again, the job resumes.
         mesh: Split the seeds over these devices. To split the graph, give `prepare` the mesh.
@@ -76,7 +83,7 @@ def top_k_blocks(
     """
     block_size = None if block_size is None else as_count("block_size", block_size)
     folder = None if output is None else Folder(output)
-    job = define_job(model, graph, seeds, k, exclude, side, threshold)
+    job = define_job(model, graph, seeds, k, exclude, side, scored, threshold)
     if mesh is not None and job.graph.matrix.mesh is not None:
         raise ValueError("graph is already split over a mesh, which it uses by itself; drop mesh")
     mesh = None if mesh is None else as_auto_mesh(mesh)
@@ -86,11 +93,11 @@ def top_k_blocks(
         blocks, finished = open_job(folder, job, block_size, mesh)
     if len(finished) < len(blocks.starts):
         _ = blocks.program  # now, before the model can capture other values
-    return _stream(model, blocks, folder, finished, allow_failed)
+    return _stream(blocks, folder, finished, allow_failed)
 
 
 def _stream(
-    model: Model, blocks: Blocks, folder: Folder | None, finished: set[int], allow_failed: bool
+    blocks: Blocks, folder: Folder | None, finished: set[int], allow_failed: bool
 ) -> Iterator[TopK]:
     job, done = blocks.job, sum(blocks.stop(start) - start for start in finished)
     fresh = _rank_ahead(blocks, [start for start in blocks.starts if start not in finished])
@@ -102,12 +109,12 @@ def _stream(
                 block = next(fresh)
             if len(block.failed) and not allow_failed:
                 fresh.close()
-                raise _failure(model, job, block.failed)
+                raise _failure(job, block.failed)
             if start not in finished:
                 if folder is not None and is_writer(blocks):
                     folder.write(job, block)
                 advance(len(block.indices))
-            yield block
+            yield block._replace(names=job.names)
 
 
 def _rank_ahead(blocks: Blocks, starts: Sequence[int]) -> Any:
@@ -126,11 +133,11 @@ def _rank_ahead(blocks: Blocks, starts: Sequence[int]) -> Any:
             yield waiting.result()
 
 
-def _failure(model: Model, job: Job, failed: Any) -> ConvergenceError:
+def _failure(job: Job, failed: Any) -> ConvergenceError:
     """Under `jit` a failure is only NaN, so the first is run again outside it for its cause."""
     cause = "its scores are not finite"
     try:
-        model(job.graph, jax.device_put(job.priors[failed[:1]].toarray().T))
+        job.eager_model(job.graph, jax.device_put(job.priors[failed[:1]].toarray().T))
     except (ConvergenceError, ValueError) as error:
         cause = str(error)
     listed = ", ".join(map(str, failed[:10])) + (", …" if len(failed) > 10 else "")

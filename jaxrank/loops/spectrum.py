@@ -32,10 +32,11 @@ def bound_singular_value(
     ones: Array,
     known: Bounds,
     good_enough: Callable[[Bounds], Array],
-) -> Bounds:
+) -> tuple[Bounds, Array]:
     """Tighten `known` until they are `good_enough`, or as tight as the precision allows.
 
-    `ones` is a column that is 1 on the rows of H, and 0 on any that are padding.
+    `ones` is a column that is 1 on the rows of H, and 0 on any that are padding. The last v is
+    returned too.
     """
     dtype = known.upper.dtype
     slack = allowance(dtype)
@@ -57,4 +58,5 @@ def bound_singular_value(
         apart = bounds.upper > bounds.lower * (1 + 4 * slack)
         return apart & (count < MAX_STEPS) & ~good_enough(bounds)
 
-    return lax.while_loop(unsettled, tighten, (ones, known, jnp.int32(0)))[1]
+    v, bounds, _ = lax.while_loop(unsettled, tighten, (ones, known, jnp.int32(0)))
+    return bounds, v

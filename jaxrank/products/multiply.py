@@ -30,6 +30,25 @@ def multiply(matrix: Matrix, x: Array) -> Array:
     return _bind(_product, weights, x, index, depth=0, laid_out=True)
 
 
+def ready(matrix: Matrix) -> Matrix:
+    """Fit to multiply by: laid out if its weights are new, and a constant if they are not."""
+    return lay_out(matrix) if matrix.degrees is None else _constant(matrix)
+
+
+@jax.custom_jvp
+def _constant(matrix: Matrix) -> Matrix:
+    return matrix
+
+
+@_constant.defjvp
+def _(primals: Any, tangents: Any) -> Any:
+    # It holds several copies of its weights, which an optimiser would move apart.
+    raise TypeError(
+        "a prepared Graph is a constant: keep it out of the parameters, and learn its weights "
+        "through graph.with_weights(weights)"
+    )
+
+
 def lay_out(matrix: Matrix) -> Matrix:
     """Copy the weights into both layouts. Derivatives still flow through `weights` alone."""
     if matrix.weights is None:

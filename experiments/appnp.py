@@ -1,0 +1,154 @@
+"""APPNP (Gasteiger, Bojchevski and Günnemann, 2019), with α fixed and with α learned."""
+
+import sys
+from collections.abc import Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import optax
+import pandas as pd
+from jax import Array, lax
+from matplotlib.figure import Figure
+from scipy.stats import sem, t
+
+import jaxrank as jr
+from experiments.command import experiment_parser, in_folder, new_figure
+from experiments.datasets import citations
+
+PUBLISHED = {"cora_ml": 85.09, "citeseer": 75.73}
+ALPHA, HIDDEN, KEEP, DECAY = 0.9, 64, 0.5, 0.0025
+KNOWN, PER_CLASS, STOPPING = 1500, 20, 500
+PATIENCE, MOST_EPOCHS = 100, 10_000
+OPTIMIZER = optax.adam(0.01)
+
+
+class Model(NamedTuple):
+    first: Array
+    second: Array
+    layer: jr.Layer
+
+
+class Task(NamedTuple):
+    links: jr.Graph
+    words: jr.Graph
+    classes: Array
+    train: Array
+    stop: Array
+    test: Array
+
+
+def split(classes: Any, number: int) -> list[Any]:
+    """The papers for training, stopping and testing. The last are the same in every split."""
+    known, test = np.split(np.random.default_rng(0).permutation(len(classes)), [KNOWN])
+    known = np.random.default_rng([1, number]).permutation(known)
+    train = np.concatenate([known[classes[known] == c][:PER_CLASS] for c in np.unique(classes)])
+    return [train, known[~np.isin(known, train)][:STOPPING], test]
+
+
+def predict(model: Model, task: Task, key: Array | None = None) -> Array:
+    """Each paper's logits, from its own words. With a key, under dropout."""
+
+    def dropped(x: Array, use: int) -> Array:
+        if key is None:
+            return x
+        return x * jax.random.bernoulli(jax.random.fold_in(key, use), KEEP, x.shape) / KEEP
+
+    words = task.words if key is None else task.words.with_weights(dropped(task.words.weights, 0))
+    return dropped(jax.nn.relu(words @ model.first), 1) @ model.second
+
+
+def cross_entropy(logits: Array, task: Task, papers: Array) -> Array:
+    return optax.softmax_cross_entropy_with_integer_labels(
+        logits[papers], task.classes[papers]
+    ).mean()
+
+
+def loss(model: Model, task: Task, key: Array) -> tuple[Array, Any]:
+    """The training labels teach the weights. They would push α to 0, so the stopping set's teach it."""
+    frozen = lax.stop_gradient(model)
+    noisy = frozen.layer(task.links, predict(model, task, key))
+    clean = model.layer(task.links, predict(frozen, task))
+    training = cross_entropy(noisy, task, task.train) + DECAY * (model.first**2).sum()
+    stopping, right = cross_entropy(clean, task, task.stop), clean.argmax(axis=1) == task.classes
+    return training + stopping, (stopping, right[task.stop].mean(), right[task.test].mean())
+
+
+@jax.jit
+def epoch(model: Model, state: Any, task: Task, key: Array) -> Any:
+    key, used = jax.random.split(key)
+    slopes, seen = jax.grad(loss, has_aux=True)(model, task, used)
+    changes, state = OPTIMIZER.update(slopes, state)
+    return optax.apply_updates(model, changes), state, key, seen
+
+
+def train(task: Task, learn: bool, seed: int, most_epochs: int) -> dict[str, Any]:
+    """Until neither the stopping set's loss nor its accuracy improves. Its best epoch counts."""
+    *keys, key = jax.random.split(jax.random.key(seed), 3)
+    shapes = (task.words.shape[1], HIDDEN), (HIDDEN, int(task.classes.max()) + 1)
+    first, second = map(jax.nn.initializers.glorot_uniform(), keys, shapes)
+    model = Model(first, second, jr.Layer.create(ALPHA, fixed=not learn))
+    state, best, least, improved = OPTIMIZER.init(model), (0.0, 0.0), np.inf, 0
+    for number in range(most_epochs):
+        layer = model.layer
+        model, state, key, seen = epoch(model, state, task, key)
+        stopping, accuracy, tested = map(float, seen)
+        if accuracy >= best[0] or stopping <= least:
+            improved, least = number, min(least, stopping)
+        if (accuracy, -stopping) > best:
+            best, found = (accuracy, -stopping), (100 * tested, layer)
+        if number - improved >= PATIENCE:
+            break
+    return {"accuracy": found[0], "alpha": float(found[1].alpha), "epochs": number + 1}
+
+
+def summarize(runs: pd.DataFrame) -> pd.DataFrame:
+    """Starts on one split are not independent, so the interval is over the splits' means."""
+
+    def of(group: pd.DataFrame) -> pd.Series:
+        means = group.groupby("split").accuracy.mean()
+        margin = t.ppf(0.975, len(means) - 1) * sem(means)
+        found = {"runs": len(group), "accuracy": means.mean(), "±95%": margin}
+        return pd.Series({**found, "alpha": group.alpha.mean(), "alpha sd": group.alpha.std()})
+
+    table = runs.groupby(["graph", "variant"], sort=False).apply(of, include_groups=False)
+    return table.assign(published=[PUBLISHED[graph] for graph, _ in table.index])
+
+
+def plot(runs: pd.DataFrame) -> Figure:
+    figure = new_figure(runs.graph.nunique())
+    for axes, (graph, group) in zip(figure.axes, runs.groupby("graph", sort=False), strict=True):
+        for variant, own in group.groupby("variant"):
+            axes.scatter(own.alpha, own.accuracy, s=18, label=f"α {variant}")
+        axes.axhline(PUBLISHED[graph], color="0.3", linestyle="--", label="published mean")
+        axes.set(title=graph, xlabel="α", ylabel="test accuracy of each run, %")
+    figure.axes[0].legend()
+    return figure
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = experiment_parser(__doc__)
+    parser.add_argument("--graphs", nargs="+", choices=PUBLISHED, default=list(PUBLISHED))
+    parser.add_argument("--splits", type=int, default=20)
+    parser.add_argument("--starts", type=int, default=5, help="for each split")
+    options = parser.parse_args(argv)
+    splits, starts = (2, 1) if options.quick else (options.splits, options.starts)
+    records = []
+    for graph in options.graphs[: 1 if options.quick else None]:
+        links, words, classes = citations(graph)
+        prepared = jr.prepare(links), jr.prepare(words), jax.device_put(classes)
+        for number, start, learn in product(range(splits), range(starts), (False, True)):
+            task = Task(*prepared, *jax.device_put(split(classes, number)))
+            found = train(task, learn, 100 * number + start, 30 if options.quick else MOST_EPOCHS)
+            variant = "learned" if learn else "fixed"
+            records.append({"graph": graph, "variant": variant, "split": number, **found})
+            print(*records[-1].values(), file=sys.stderr, flush=True)
+    runs = pd.DataFrame(records)
+    runs.to_csv(in_folder(options.output, "appnp.csv"), index=False)
+    print(summarize(runs).round(3).to_string())
+    plot(runs).savefig(in_folder(options.output, "appnp.png"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,34 @@
+"""The `jaxrank` command. Until its arguments are parsed, it imports nothing slow."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from jaxrank.cli.parser import build_parser
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    arguments = build_parser().parse_args(argv)
+    from jaxrank.cli.startup import run
+    from jaxrank.files.writing import printable
+
+    try:
+        run(arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        # The reader has all that it wants. Python would flush once more, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (
+        ValueError,
+        OSError,
+        ImportError,
+        RuntimeError,
+        FloatingPointError,
+        MemoryError,
+    ) as error:
+        message = str(error) or "there is not enough memory"
+        if isinstance(error, OSError) and error.strerror:
+            message = ": ".join(map(str, filter(None, [error.filename, error.strerror])))
+        sys.exit(f"jaxrank: {printable(message)}")

@@ -1,0 +1,182 @@
+"""What each command does with the graph that was read."""
+
+import os
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from scipy.sparse import csr_array, eye_array
+
+import jaxrank as jr
+from jaxrank.arrays import float_dtype
+from jaxrank.cli.display import show_ranking
+from jaxrank.cli.seeds import read_seeds
+from jaxrank.files.edges import Network, counted
+from jaxrank.indexing import SMALL_SIZES
+from jaxrank.loading import as_labelled
+from jaxrank.rankers import birank, pagerank
+from jaxrank.system import RULES, singular_value
+
+USUAL_ALPHA = 0.85
+FEWEST_KNOWN = 4
+
+
+def run(arguments: Namespace, network: Network, announce: Callable[[], None]) -> None:
+    """Each command checks its arguments and returns its work, so a refusal is the only line."""
+    graph = as_labelled(network)
+    if graph.matrix.shape[0] - 1 in SMALL_SIZES:
+        _keep_compiled_code()
+    commands = {
+        "pagerank": _pagerank,
+        "birank": _birank,
+        "top-k": _top_k,
+        "fit": _fit,
+        "check": _check,
+    }
+    work = commands[arguments.command](arguments, graph, network.matrix)
+    announce()
+    work()
+
+
+Work = Callable[[], None]
+
+
+def _pagerank(arguments: Namespace, graph: jr.Graph, _: csr_array) -> Work:
+    if graph.bipartite:
+        raise ValueError(
+            f"{arguments.file} is bipartite; use jaxrank birank, or pass --no-bipartite if a label "
+            "means the same node on both sides"
+        )
+    seeds = _seeds(arguments, graph, "rows", "")
+    ranking = pagerank(graph, seeds, arguments.alpha, tol=arguments.tol)
+    return lambda: show_ranking(ranking.to_columns(), arguments.top, arguments.output)
+
+
+def _birank(arguments: Namespace, graph: jr.Graph, _: csr_array) -> Work:
+    priors = _seeds(arguments, graph, "rows", "row_"), _seeds(arguments, graph, "cols", "col_")
+    dampings = arguments.alpha, arguments.beta
+    solution = birank(graph, *priors, *dampings, _normalize(arguments), tol=arguments.tol)
+    return lambda: show_ranking(solution.to_columns(), arguments.top, arguments.output)
+
+
+def _top_k(arguments: Namespace, graph: jr.Graph, matrix: csr_array) -> Work:
+    known = None
+    if not arguments.include_known:
+        known = matrix if graph.bipartite else matrix + eye_array(graph.shape[0], format="csr")
+        if not graph.bipartite and not np.diff(matrix.indptr)[matrix.indices].any():
+            raise ValueError(
+                "every edge leads to a dead end, so no node reaches any but its neighbours; "
+                "pass --bipartite, --undirected or --include-known"
+            )
+    layer = _layer(arguments, graph, arguments.alpha, arguments.beta, fixed=True, tol=arguments.tol)
+    k = min(arguments.k, graph.shape[1])
+    blocks = jr.top_k_blocks(
+        layer, graph, graph.row_labels, k, known, side="rows", output=arguments.output
+    )
+
+    def work() -> None:
+        ranked = sum(int((block.indices >= 0).sum()) for block in blocks)
+        print(
+            f"{counted(ranked, 'row')} for {counted(graph.shape[0], 'seed')} in the output folder"
+        )
+
+    return work
+
+
+def _fit(arguments: Namespace, graph: jr.Graph, _: csr_array) -> Work:
+    side: Any = f"{arguments.side}s"
+    labels = graph.side_labels(side)
+    weights = read_seeds(labels, "--seeds", None, arguments.seeds, arguments.encoding) or {}
+    if len(known := [label for label, weight in weights.items() if weight]) < FEWEST_KNOWN:
+        raise ValueError(
+            f"{arguments.seeds} has {counted(len(known), 'node')}; fit needs {FEWEST_KNOWN}"
+        )
+    start = _layer(arguments, graph, USUAL_ALPHA)
+
+    def rank(layer: jr.Layer, seeds: Any) -> Any:
+        if not graph.bipartite:
+            return layer(graph, seeds)
+        return layer(graph, None, seeds)[1] if side == "cols" else layer(graph, seeds)[0]
+
+    def work() -> None:
+        shown, hidden = (
+            np.asarray(x)[:, 0] > 0 for x in jr.split_known(graph, known, repeats=1, side=side)
+        )
+        seeds, targets = jr.split_known(graph, labels.values[shown], side=side)
+        fitted = jr.fit(
+            lambda layer: jr.ranking_loss(rank(layer, seeds), targets, seeds), start
+        ).params
+        print(f"Fitted on {shown.sum():,} known nodes, and tested on the other {hidden.sum():,}.")
+        print(f"Their typical rank among {(~shown).sum():,} candidates, as a geometric mean:")
+        ranks = []
+        for name, layer in [("usual", start), ("fitted", fitted)]:
+            ranks.append(
+                _typical_rank(np.asarray(rank(layer, 1.0 * shown)), hidden, ~shown & ~hidden)
+            )
+            print(f"  {name:<7}--alpha {float(layer.dampings(graph)[0]):<8.4g}{ranks[-1]:>10,.1f}")
+        print(f"Held-out gain: {1 - ranks[1] / ranks[0]:+.1%}")
+
+    return work
+
+
+def _typical_rank(scores: Any, targets: Any, rivals: Any) -> float:
+    """A tie counts half."""
+    others = np.sort(scores[rivals])
+    below = sum(np.searchsorted(others, scores[targets], side) for side in ("left", "right")) / 2
+    return float(np.exp(np.log(1 + len(others) - below).mean()))
+
+
+def _check(arguments: Namespace, graph: jr.Graph, matrix: csr_array) -> Work:
+    from scipy.sparse import block_array
+    from scipy.sparse.csgraph import connected_components
+
+    links = matrix > 0
+    empty = [int((links.sum(axis=axis) == 0).sum()) for axis in (1, 0)]
+    if graph.bipartite:
+        facts = {"Rows with no edge": f"{empty[0]:,}", "Columns with no edge": f"{empty[1]:,}"}
+        links = block_array([[None, links], [links.T, None]])
+    else:
+        facts = {"Dead ends": f"{empty[0]:,}", "Nodes with no edge in": f"{empty[1]:,}"}
+    for name, connection in [("Components", "weak"), ("Strong components", "strong")]:
+        if connection == "weak" or (links != links.T).nnz:
+            count, members = connected_components(links, connection=connection)
+            facts[name] = f"{count:,}, the largest of {np.bincount(members).max(initial=0):,} nodes"
+    sigma = float(singular_value(graph.matrix, RULES[None], float_dtype(graph.dtype)))
+    limit = 1 / max(sigma, 1)
+    digits = 10 ** (3 - np.floor(np.log10(limit)))
+    facts["Largest singular value"] = f"sigma = {sigma:.5g}"
+    facts["Safe alpha"] = "any below 1 for pagerank, and with --normalize symmetric, walk or mean"
+    facts["With --normalize none"] = f"below {np.floor(limit * digits) / digits:.4g}"
+    lines = [f"{name:<24}{fact}" for name, fact in facts.items()]
+    return lambda: print(*lines, sep="\n")
+
+
+def _layer(
+    arguments: Namespace, graph: jr.Graph, alpha: float, beta: Any = None, **more: Any
+) -> Any:
+    if graph.bipartite:
+        return jr.Layer.create(alpha, beta, _normalize(arguments), ranker="birank", **more)
+    if beta is not None or arguments.normalize:
+        raise ValueError("--beta and --normalize are for a bipartite graph; pass --bipartite")
+    return jr.Layer.create(alpha, ranker="pagerank", **more)
+
+
+def _normalize(arguments: Namespace) -> Any:
+    return {None: "symmetric", "none": None}.get(arguments.normalize, arguments.normalize)
+
+
+def _seeds(arguments: Namespace, graph: jr.Graph, side: Any, prefix: str) -> Any:
+    given, path = (getattr(arguments, f"{prefix}{name}") for name in ("seed", "seeds"))
+    flag = f"--{prefix.replace('_', '-')}seed"
+    return read_seeds(graph.side_labels(side), flag, given, path, arguments.encoding)
+
+
+def _keep_compiled_code() -> None:
+    """Small graphs share a few programs, so the cache stays small and a second run is quick."""
+    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ and os.access(home, os.W_OK):
+        jax.config.update("jax_compilation_cache_dir", str(home / "jaxrank" / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

@@ -1,0 +1,119 @@
+"""The command's arguments."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+Add = Callable[..., Any]
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="jaxrank", description="Rank the nodes of a graph, with a bound on the error."
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(title="commands", dest="command", required=True)
+    for name, summary, groups in [
+        ("pagerank", "rank the nodes by PageRank", [_pagerank, _damping, _output]),
+        ("birank", "rank both sides of a bipartite graph", [_birank, _damping, _coupling, _output]),
+        ("top-k", "find the best nodes for every node or user", [_top_k, _damping, _coupling]),
+        ("fit", "learn alpha from known nodes, and show the held-out gain", [_fit, _normalize]),
+        ("check", "show what was read, and which alpha is safe", []),
+    ]:
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        command.add_argument("file", type=Path, help="edges as text or Parquet, .npz or .mtx")
+        for group in groups:
+            group(command.add_argument)
+        _reading(command.add_argument_group("reading the file").add_argument)
+    summary = "rank a small real network, take a gradient and learn alpha"
+    commands.add_parser("demo", help=summary, description=summary)
+    return parser
+
+
+def _pagerank(add: Add) -> None:
+    _seeds(add, "", "a node to start the walk from")
+
+
+def _birank(add: Add) -> None:
+    _seeds(add, "row-", "a seed on the first column's side")
+    _seeds(add, "col-", "a seed on the second column's side")
+
+
+def _seeds(add: Add, side: str, what: str) -> None:
+    add(f"--{side}seed", action="append", metavar="LABEL[=WEIGHT]", help=f"{what}; repeatable")
+    add(f"--{side}seeds", type=Path, metavar="FILE", help="the same, one on each line")
+
+
+def _top_k(add: Add) -> None:
+    add("--k", type=_count, required=True, help="how many nodes to keep for each")
+    add("--output", type=Path, required=True, metavar="FOLDER", help="of Parquet; a job resumes")
+    add("--include-known", action="store_true", help="rank the seed and its neighbours too")
+
+
+def _fit(add: Add) -> None:
+    add("--seeds", type=Path, required=True, metavar="FILE", help="known nodes, one on each line")
+    add("--side", choices=["row", "col"], default="col", help="theirs, if bipartite (default: col)")
+
+
+def _damping(add: Add) -> None:
+    add(
+        "--alpha",
+        type=float,
+        default=0.85,
+        metavar="A",
+        help="chance of continuing (default: 0.85)",
+    )
+    add("--tol", type=float, help="the largest relative error (default: 1e-5)")
+
+
+def _coupling(add: Add) -> None:
+    add("--beta", type=float, metavar="B", help="alpha of the second side (default: alpha)")
+    _normalize(add)
+
+
+def _normalize(add: Add) -> None:
+    choices = ["symmetric", "walk", "mean", "bgrm", "none"]
+    add("--normalize", choices=choices, help="of a bipartite graph (default: symmetric)")
+
+
+def _output(add: Add) -> None:
+    add("--top", type=_count, metavar="N", help="of each side (default: all, or 20 on a terminal)")
+    add("--output", type=Path, metavar="F", help="a file of CSV, or of Parquet if named *.parquet")
+
+
+def _reading(add: Add) -> None:
+    yes_or_no = argparse.BooleanOptionalAction
+    for name in ("source", "target", "weight"):
+        add(f"--{name}", metavar="COLUMN", help="by name, or by position from 1")
+    add("--unweighted", action="store_true", help="count each pair once")
+    add("--undirected", action="store_const", const=True, help="each edge goes both ways")
+    add("--directed", dest="undirected", action="store_const", const=False, help="one way only")
+    add("--bipartite", action=yes_or_no, help="sources and targets are different things")
+    add("--merge", choices=["sum", "max", "min", "mean"], help="a-b and b-a of different weights")
+    add("--skip-bad-rows", action="store_true", help="leave out the rows that would be refused")
+    add("--adjacency", action="store_true", help="each line is a node, then its neighbours")
+    add("--header", action=yes_or_no, help="the first row names the columns")
+    add("--comments", action=yes_or_no, help="lines that start with # or %% are comments")
+    add("--skip-lines", type=int, default=0, metavar="N", help="at the top")
+    add("--delimiter", type=_delimiter, metavar="D", help="one character, tab or space")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
+    add("--encoding", default="utf-8", help="default: utf-8")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number of at least 1, not {text!r}")
+    return int(text)
+
+
+def _delimiter(text: str) -> str:
+    return {"tab": "\t", r"\t": "\t", "space": " "}.get(text, text)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"jaxrank {version('jaxrank')}")
+        parser.exit()

@@ -1,0 +1,136 @@
+"""From the lines of a text file to columns of text."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from jaxrank.files.arrow import to_arrow, to_numpy
+from jaxrank.files.edges import counted
+from jaxrank.files.layout import MARKERS, Layout, cells_of, is_comment
+from jaxrank.files.options import Options
+from jaxrank.files.table import Table
+
+QUOTED = r'"(?:[^"]++|"")*+"'
+
+
+def read_table(text: str, layout: Layout, options: Options) -> Table:
+    """One row for each line that is not empty, a comment or refused."""
+    body, notes = cleaned(text, layout, options)
+    first, misfits = layout.start.number, list[Any]()
+    columns = pyarrow.csv.read_csv(
+        pa.BufferReader(body.encode()),
+        # On one thread, a row that does not fit comes with its number.
+        pyarrow.csv.ReadOptions(
+            use_threads=False, block_size=1 << 24, column_names=[*map(str, range(layout.width))]
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=layout.delimiter,
+            quote_char=not layout.declared.is_biogrid and '"',
+            newlines_in_values='"' in body,
+            ignore_empty_lines=False,
+            invalid_row_handler=lambda row: misfits.append(row) or "skip",
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types={str(i): pa.string() for i in range(layout.width)}, check_utf8=False
+        ),
+    ).columns
+
+    lines: Any = range(first, first + len(columns[0]) + len(misfits))
+    numbers = [row.number - 1 for row in misfits]
+    if '"' in body and len(lines) != body.count("\n"):
+        breaks = np.zeros(len(lines), np.int64)
+        breaks[numbers] = [row.text.count("\n") for row in misfits]
+        fitting = np.delete(np.arange(len(lines)), numbers)
+        breaks[fitting] = sum(to_numpy(pc.count_substring(x, "\n")) for x in columns)
+        lines = np.asarray(lines) + breaks.cumsum() - breaks
+    places = np.delete(lines, numbers) if misfits else lines
+    table = Table(
+        columns, layout.names, places, options, layout.declared, layout.delimiter, "line", notes
+    )
+
+    if odd := [
+        row
+        for row in misfits
+        if any(cells_of(row.text[:9999].replace("\n", " "), layout.delimiter))
+    ]:
+        table.reject(
+            [lines[row.number - 1] for row in odd],
+            f"{counted(odd[0].actual_columns, 'field')} in place of {layout.width}",
+            f"mend the file, pass {options.say('adjacency', True)} for lists of neighbours",
+        )
+    _drop_empty_rows(table)
+    declared, found = layout.declared.edges, len(table.places) + len(odd)
+    if declared is not None and found < declared:
+        raise ValueError(
+            f"it declares {declared:,} edges and has {found:,}, so it is truncated; "
+            "if that is meant, delete the comment that counts them"
+        )
+    return table
+
+
+def cleaned(text: str, layout: Layout, options: Options) -> tuple[str, list[str]]:
+    """From the first edge on, line for line, as plain CSV. With notes on what was left out."""
+    body, delimiter, comments = text[layout.start.offset :], layout.delimiter, layout.comment_lines
+
+    def blanked(found: re.Match[str]) -> str:
+        nonlocal comments
+        line = found[0]
+        fits = options.adjacency or len(cells_of(line, delimiter)) == layout.width
+        if fits and not is_comment(line, options):
+            number = layout.start.number + body.count("\n", 0, found.start())
+            raise ValueError(
+                f"line {number}, {line[:60]!r}, could be a comment or an edge; "
+                f"pass {options.either('comments')}"
+            )
+        comments += 1
+        return ""
+
+    if options.comments is not False and any(marker in body for marker in MARKERS):
+        body = re.sub(r"(?m)^ *[#%].*", blanked, body)
+    if delimiter == " ":
+        body = _single_spaced(body)
+    if '"' in body and not layout.declared.is_biogrid:
+        body = _well_quoted(body, layout)
+    notes = ["header" if layout.names else "no header"]
+    counts = [(layout.title_lines, "title line"), (comments, "comment line")]
+    return body, notes + [counted(*count) for count in counts if count[0]]
+
+
+def _single_spaced(body: str) -> str:
+    if '"' in body:
+        body = re.sub(rf"(?<!\S)({QUOTED})|[ \t]+", lambda found: found[1] or " ", body)
+    else:
+        body = body.replace("\t", " ")
+        while "  " in body:
+            body = body.replace("  ", " ")
+    return body.replace(" \n", "\n").replace("\n ", "\n").removeprefix(" ")
+
+
+def _well_quoted(body: str, layout: Layout) -> str:
+    """Arrow would read a stray quote as the start of one long field, and say nothing."""
+    ends = re.escape(layout.delimiter) + r"\n"
+    if layout.delimiter != " " and ' "' in body:
+        body = re.sub(rf"(?<![^{ends}]) *({QUOTED})", r"\1", body)
+    padding = "" if layout.delimiter == " " else " *+"
+    sound = re.match(rf'(?:(?:{QUOTED}{padding}|(?!")[^{ends}]*+)[{ends}])*+', body)
+    if sound and sound.end() < len(body):
+        line = layout.start.number + body.count("\n", 0, sound.end())
+        raise ValueError(
+            f"line {line} opens a quote that does not close at the end of its field; "
+            'the file is truncated, or a quote inside a label must be doubled, as in "a ""b"""'
+        )
+    return body
+
+
+def _drop_empty_rows(table: Table) -> None:
+    filled = np.zeros(len(table.places), bool)
+    for column in table.columns:
+        filled |= to_numpy(pc.binary_length(pc.ascii_trim_whitespace(column))) > 0
+        if filled.all():
+            return
+    table.columns = [column.filter(to_arrow(filled)) for column in table.columns]
+    table.places = np.asarray(table.places)[filled]

@@ -1,0 +1,115 @@
+"""From a file of any format, a DataFrame or a networkx graph to a `Network`."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxrank.extras import need
+from jaxrank.files.edges import Listing, Network, merged
+from jaxrank.files.options import Options
+from jaxrank.files.table import Table
+from jaxrank.files.text import decode, read_bytes
+from jaxrank.labels import Labels, as_names
+
+
+def read_file(path: Path, options: Options) -> Network:
+    """The format is told by the file's first bytes. Errors begin with the path."""
+    try:
+        return _read(path, options)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def _read(path: Path, options: Options) -> Network:
+    # Each format's libraries are imported only for it: SciPy's need no pyarrow.
+    data = read_bytes(path)
+    if data.startswith(b"PK\x03\x04"):
+        from jaxrank.files.matrices import from_npz
+
+        return from_npz(data, options)
+    if data.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet":
+        arrow = need("pyarrow.parquet", "reading Parquet")
+        try:
+            table = arrow.parquet.ParquetFile(arrow.BufferReader(data)).read()
+        except (OSError, ValueError) as error:
+            raise ValueError(f"it is truncated, or not Parquet: {error}") from error
+        return _from_arrow(table.columns, table.column_names, options, as_text=True)
+
+    text = decode(data, options)
+    del data
+    if text[:14].lower() == "%%matrixmarket":
+        from jaxrank.files.matrices import from_matrix_market
+
+        return from_matrix_market(text, options)
+
+    need("pyarrow", "reading a list of edges")
+    from jaxrank.files import delimited, layout, listing
+
+    found = layout.find_layout(text, options)
+    if options.adjacency:
+        return listing.from_adjacency(text, found, options)
+    table = delimited.read_table(text, found, options)
+    del text
+    return listing.from_table(table, as_text=True)
+
+
+def read_frame(frame: Any, options: Options) -> Network:
+    """Of pandas, or anything else that Arrow makes a table of."""
+    arrow = need("pyarrow", "from_edges")
+    is_pandas = hasattr(frame, "iloc")
+    try:
+        table = arrow.table(frame.reset_index(drop=True) if is_pandas else frame)
+    except (arrow.ArrowInvalid, arrow.ArrowTypeError) as error:
+        raise ValueError(f"each column of the edges must have one type: {error}") from error
+    unnamed = is_pandas and list(frame.columns) == list(range(frame.shape[1]))
+    return _from_arrow(table.columns, None if unnamed else table.column_names, options, False)
+
+
+def _from_arrow(columns: list[Any], names: Any, options: Options, as_text: bool) -> Network:
+    import pyarrow as pa
+
+    from jaxrank.files.listing import from_table
+
+    def plain(column: Any) -> Any:
+        kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+        return column.cast(pa.large_string() if pa.types.is_string_view(kind) else kind)
+
+    rows = range(options.as_flags, options.as_flags + (len(columns[0]) if columns else 0))
+    try:
+        return from_table(Table(list(map(plain, columns)), names, rows, options), as_text)
+    except pa.ArrowNotImplementedError as error:
+        raise ValueError(f"labels must be text or numbers: {error}") from error
+
+
+def read_networkx(graph: Any, weight: str | None, rows: Any) -> Network:
+    nodes = list(graph)
+    if rows is None:
+        names = (Labels(len(nodes), as_names(nodes)),) * 2
+    else:
+        chosen = set(Labels(len(nodes), as_names(nodes)).positions("rows", rows).tolist())
+        sides = [[x for i, x in enumerate(nodes) if (i in chosen) == top] for top in (True, False)]
+        names = tuple(Labels(len(side), as_names(side)) for side in sides)  # type: ignore[assignment]
+
+    edges = list(
+        graph.edges(data=weight, default=1) if weight else ((*x, 1) for x in graph.edges())
+    )
+    if rows is not None:
+        top = set(names[0].values)
+        if within := next(
+            (edge[:2] for edge in edges if (edge[0] in top) == (edge[1] in top)), None
+        ):
+            raise ValueError(f"the edge {within!r} lies within one side, so rows is not a side")
+        edges = [(a, b, w) if a in top else (b, a, w) for a, b, w in edges]
+    if bad := next((edge for edge in edges if not _is_weight(edge[2])), None):
+        raise ValueError(
+            f"the edge {bad[:2]!r} has the weight {bad[2]!r}, not a number of 0 or more"
+        )
+    sources, targets = (names[i].positions("edges", [edge[i] for edge in edges]) for i in (0, 1))
+    weights = np.array([edge[2] for edge in edges], float)
+    both_ways = rows is None and not graph.is_directed()
+    return merged(Listing(sources, targets, weights, names, both_ways), Options(merge="sum"))
+
+
+def _is_weight(value: Any) -> bool:
+    return hasattr(value, "__float__") and 0 <= float(value) < np.inf

@@ -1,0 +1,78 @@
+"""Rankings as CSV and Parquet, in which a label stays text."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from jaxrank.atomic import whole_file
+from jaxrank.extras import need
+
+# Control characters, and those that reorder the text around them.
+UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+# A label that begins with apostrophes gets one too, so that the change can be undone.
+FORMULA = re.compile(r"'*(?!-?\d+(\.\d+)?$)[=+\-@]")
+NEEDS_CARE = r"[^\w .:/]"  # in RE2, where \w is ASCII
+NOT_WRITTEN = (".gz", ".bz2", ".xz", ".zip", ".tsv", ".json", ".xls", ".xlsx", ".npz", ".mtx")
+ROWS_AT_ONCE = 1 << 20
+
+Columns = Mapping[str, Any]
+
+
+def printable(text: str) -> str:
+    return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def check_output(path: Path, *inputs: Path | None) -> None:
+    """Before any work."""
+    if path.suffix.lower() in NOT_WRITTEN:
+        raise ValueError(f"cannot write {path}: the output is CSV, or Parquet if named *.parquet")
+    if path.is_dir() or not path.parent.is_dir():
+        raise ValueError(f"cannot write {path}: it is a folder, or lies in none that exists")
+    if path.is_file() and any(x and x.exists() and path.samefile(x) for x in inputs):
+        raise ValueError(f"cannot write {path}: it is an input")
+
+
+def write_file(columns: Columns, path: Path) -> None:
+    """Whole or not at all, unless it is a pipe or a device."""
+    is_stream = path.exists() and not path.is_file()
+    opened: AbstractContextManager[BinaryIO]
+    try:
+        opened = path.open("wb") if is_stream else whole_file(path.resolve())
+        with opened as file:
+            if path.suffix.lower() == ".parquet":
+                arrow = need("pyarrow.parquet", "writing Parquet")
+                arrow.parquet.write_table(arrow.table(dict(columns)), file)
+            else:
+                file.writelines(as_csv(columns))
+    except OSError as error:
+        raise OSError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def as_csv(columns: Columns) -> Iterator[bytes]:
+    """UTF-8, in pieces. Every column but `score` is text."""
+    need("pyarrow", "writing CSV")
+    import pyarrow as pa
+
+    from jaxrank.files.arrow import matches, to_arrow
+
+    yield ",".join(columns).encode() + b"\n"
+    for start in range(0, len(columns["score"]), ROWS_AT_ONCE):
+        fields = []
+        for name, column in columns.items():
+            part = column[start : start + ROWS_AT_ONCE]
+            if name == "score":
+                fields.append(to_arrow(part).cast(pa.string()).to_pylist())
+                continue
+            fields.append(cells := part.tolist())
+            for at in matches(
+                to_arrow([x.replace("\0", "?") for x in cells]), NEEDS_CARE
+            ).nonzero()[0]:
+                cells[at] = _cell(cells[at])
+        yield "\n".join(map(",".join, zip(*fields, strict=True))).encode() + b"\n"
+
+
+def _cell(label: str) -> str:
+    label = "'" * bool(FORMULA.match(label)) + printable(label)
+    return '"' + label.replace('"', '""') + '"' if re.search('[,;"]', label) else label

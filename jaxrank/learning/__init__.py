@@ -1,0 +1,1 @@
+"""Learning through the solvers: a layer, a training loop, and a loss for known positives."""

@@ -1,0 +1,137 @@
+"""Learning from known positives alone: hide some, seed the rest, and rank the hidden ones."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxrank.arrays import as_real_array, float_dtype
+from jaxrank.checks import as_count, as_scalar
+from jaxrank.graph import as_graph
+from jaxrank.labels import Side
+
+FLOOR = 1e-6  # of the mean candidate's score: what lies under it counts as tied with 0
+CELLS_PER_WIDTH = 3
+
+
+class Split(NamedTuple):
+    """Each has shape (n, repeats), and is 1 on its nodes. A column of both is all that is known."""
+
+    seeds: Array
+    targets: Array
+
+
+def split_known(
+    graph: Any,
+    known: Any,
+    holdout: float = 0.3,
+    repeats: int = 16,
+    *,
+    side: Side = None,
+    seed: int = 0,
+) -> Split:
+    """Split the known nodes at random into seeds and held-out targets, many times over.
+
+    Args:
+        graph: A `Graph`, or anything that `prepare` takes.
+        known: At least two nodes: their labels, or their indices if the graph has none.
+        holdout: The share that are targets. There is always at least one of each kind.
+        repeats: How many splits. Each node is a target about equally often.
+        side: "rows" or "cols", for a bipartite graph.
+        seed: Of the random draws.
+
+    Example:
+        >>> seeds, targets = jr.split_known([[0, 1, 0], [1, 0, 1], [0, 1, 0]], [0, 2], repeats=4)
+        >>> seeds.shape, (seeds + targets)[:, 0].tolist()
+        ((3, 4), [1.0, 0.0, 1.0])
+    """
+    graph, repeats = as_graph("graph", graph), as_count("repeats", repeats)
+    labels = graph.side_labels(side)
+    nodes = np.unique(labels.positions("known", known))
+    if len(nodes) < 2:
+        raise ValueError(f"known must have 2 nodes or more to split, but has {len(nodes)}")
+    hidden = min(max(round(as_scalar("holdout", holdout, 1) * len(nodes)), 1), len(nodes) - 1)
+    rng, folds = np.random.default_rng(seed), len(nodes) // hidden
+    seeds, targets = np.zeros((2, len(labels), repeats), float_dtype(graph.dtype))
+    seeds[nodes] = 1
+    for column in range(repeats):
+        if (fold := column % folds) == 0:
+            nodes = rng.permutation(nodes)
+        targets[nodes[fold * hidden : (fold + 1) * hidden], column] = 1
+    return Split(jnp.asarray(seeds - targets), jnp.asarray(targets))
+
+
+def ranking_loss(
+    scores: ArrayLike,
+    targets: ArrayLike,
+    exclude: ArrayLike | None = None,
+    *,
+    k: float | None = None,
+    width: float = 0.25,
+) -> Array:
+    """The mean logarithm of the targets' ranks, made smooth. It is 0 if they all come first.
+
+    A target's rank is 1 + Σ sigmoid(log(other / target) / width), over the other candidates that
+    are not targets. It does not depend on the scores' scale, and scores of 0 are ties. Time and
+    memory are linear in the scores.
+
+    Args:
+        scores: Non-negative, of shape (n,) or (n, batch). Each column is ranked by itself.
+        targets: Of the same shape: 1, or any positive weight, on the nodes that should rank high.
+            Columns count equally, and those with no target are left out.
+        exclude: Not zero on the nodes that are no candidates, such as the seeds.
+        k: Give instead the share of the targets that miss the top k, made smooth.
+        width: Scores whose logarithms differ by less than this are nearly tied.
+
+    Example:
+        >>> first, third = [1, 0, 0, 0], [0, 0, 1, 0]
+        >>> print(*(f"{jr.ranking_loss([900, 30, 1, 0], x):.2f}" for x in (first, third)))
+        0.00 1.10
+    """
+    scores, targets = as_real_array("scores", scores), as_real_array("targets", targets)
+    left_out = (
+        np.zeros(scores.shape, bool) if exclude is None else as_real_array("exclude", exclude)
+    )
+    if scores.ndim not in (1, 2) or not scores.shape == targets.shape == left_out.shape:
+        raise ValueError(
+            "scores, targets and exclude must have one shape, (n,) or (n, batch), but have "
+            f"{scores.shape}, {targets.shape} and {left_out.shape}"
+        )
+    if not 0.01 <= width <= 10 or (k is not None and not k > 0):
+        raise ValueError(f"width must be from 0.01 to 10 and k above 0, but are {width} and {k}")
+    scores, targets, left_out = (jnp.reshape(x, (len(x), -1)) for x in (scores, targets, left_out))
+    scores, candidates = scores.astype(float_dtype(scores.dtype)), left_out == 0
+    targets = jnp.where(candidates, targets, 0).astype(scores.dtype)
+
+    def penalty(ahead: Array) -> Array:
+        return jnp.log1p(ahead) if k is None else ahead / (ahead + k)
+
+    lower, share, cells = _cells(jnp.where(candidates, scores, 0), candidates.sum(axis=0), width)
+
+    def tally(weights: Array) -> Array:
+        """A histogram of each column, in which a node is shared by the two nearest cells."""
+        columns = jnp.arange(scores.shape[1])
+        empty = jnp.zeros((cells, scores.shape[1]), scores.dtype)
+        upper = empty.at[lower + 1, columns].add(weights * share)
+        return upper.at[lower, columns].add(weights * (1 - share))
+
+    gaps = (jnp.arange(cells) - jnp.arange(cells)[:, None]).astype(scores.dtype) / CELLS_PER_WIDTH
+    rivals = tally((candidates & (targets == 0)).astype(scores.dtype))
+    ahead = jnp.matmul(jax.nn.sigmoid(gaps), rivals, precision="highest")
+    totals = targets.sum(axis=0)
+    means = (tally(targets) * penalty(ahead)).sum(axis=0) / jnp.where(totals > 0, totals, 1)
+    return means.sum() / jnp.maximum((totals > 0).sum(), 1)
+
+
+def _cells(scores: Array, count: Array, width: float) -> tuple[Array, Array, int]:
+    """On a logarithmic grid: the cell under each score, its way to the next, and their number."""
+    peak = lax.stop_gradient(scores.max(axis=0))
+    scores = jnp.where(scores < 0, jnp.nan, scores) / jnp.where(peak > 0, peak, 1)
+    relative = scores * count / jnp.where(peak > 0, scores.sum(axis=0), 1)
+    position = jnp.log1p(relative / FLOOR) * (CELLS_PER_WIDTH / width)
+    cells = int(np.log1p(len(scores) / FLOOR) * CELLS_PER_WIDTH / width) + 3
+    lower = jnp.clip(jnp.nan_to_num(lax.stop_gradient(position)).astype(jnp.int32), 0, cells - 2)
+    return lower, position - lower, cells
