@@ -6,6 +6,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 import pandas as pd
@@ -18,7 +19,8 @@ from experiments.command import experiment_parser, in_folder, new_figure
 from experiments.datasets import citations
 
 PUBLISHED = {"cora_ml": 85.09, "citeseer": 75.73}
-ALPHA, HIDDEN, KEEP, DECAY = 0.9, 64, 0.5, 0.0025
+ALPHA, HIDDEN, DECAY = 0.9, 64, 0.0025
+TOL = 1e-3  # far below the noise of dropout
 KNOWN, PER_CLASS, STOPPING = 1500, 20, 500
 PATIENCE, MOST_EPOCHS = 100, 10_000
 OPTIMIZER = optax.adam(0.01)
@@ -28,6 +30,7 @@ class Model(NamedTuple):
     first: Array
     second: Array
     layer: jr.Layer
+    confidence: Array  # the logarithm of a factor on the logits, for learning α alone
 
 
 class Task(NamedTuple):
@@ -53,7 +56,10 @@ def predict(model: Model, task: Task, key: Array | None = None) -> Array:
     def dropped(x: Array, use: int) -> Array:
         if key is None:
             return x
-        return x * jax.random.bernoulli(jax.random.fold_in(key, use), KEEP, x.shape) / KEEP
+        # At a rate of one half, one random bit decides each entry.
+        bits = jax.random.bits(jax.random.fold_in(key, use), (x.size // 32 + 1,), jnp.uint32)
+        kept = (bits >> jnp.arange(32, dtype=jnp.uint32)[:, None]) & 1
+        return 2 * x * kept.ravel()[: x.size].reshape(x.shape)
 
     words = task.words if key is None else task.words.with_weights(dropped(task.words.weights, 0))
     return dropped(jax.nn.relu(words @ model.first), 1) @ model.second
@@ -66,13 +72,15 @@ def cross_entropy(logits: Array, task: Task, papers: Array) -> Array:
 
 
 def loss(model: Model, task: Task, key: Array) -> tuple[Array, Any]:
-    """The training labels teach the weights. They would push α to 0, so the stopping set's teach it."""
+    """α learns from the stopping set, since the training labels would push it toward 0."""
     frozen = lax.stop_gradient(model)
     noisy = frozen.layer(task.links, predict(model, task, key))
     clean = model.layer(task.links, predict(frozen, task))
     training = cross_entropy(noisy, task, task.train) + DECAY * (model.first**2).sum()
     stopping, right = cross_entropy(clean, task, task.stop), clean.argmax(axis=1) == task.classes
-    return training + stopping, (stopping, right[task.stop].mean(), right[task.test].mean())
+    # Without a confidence of its own, α would fall just to make the logits larger.
+    calibrated = cross_entropy(jnp.exp(model.confidence) * clean, task, task.stop)
+    return training + calibrated, (stopping, right[task.stop].mean(), right[task.test].mean())
 
 
 @jax.jit
@@ -88,7 +96,7 @@ def train(task: Task, learn: bool, seed: int, most_epochs: int) -> dict[str, Any
     *keys, key = jax.random.split(jax.random.key(seed), 3)
     shapes = (task.words.shape[1], HIDDEN), (HIDDEN, int(task.classes.max()) + 1)
     first, second = map(jax.nn.initializers.glorot_uniform(), keys, shapes)
-    model = Model(first, second, jr.Layer.create(ALPHA, fixed=not learn))
+    model = Model(first, second, jr.Layer.create(ALPHA, fixed=not learn, tol=TOL), jnp.zeros(()))
     state, best, least, improved = OPTIMIZER.init(model), (0.0, 0.0), np.inf, 0
     for number in range(most_epochs):
         layer = model.layer
@@ -100,7 +108,12 @@ def train(task: Task, learn: bool, seed: int, most_epochs: int) -> dict[str, Any
             best, found = (accuracy, -stopping), (100 * tested, layer)
         if number - improved >= PATIENCE:
             break
-    return {"accuracy": found[0], "alpha": float(found[1].alpha), "epochs": number + 1}
+    return {
+        "accuracy": found[0],
+        "alpha": float(found[1].alpha),
+        "epochs": number + 1,
+        "stopping accuracy": 100 * best[0],
+    }
 
 
 def summarize(runs: pd.DataFrame) -> pd.DataFrame:

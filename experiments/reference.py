@@ -44,9 +44,9 @@ def coupled(
     return rows, to_cols @ rows + col_source
 
 
-def propagate(H: Any, prior: Any, alpha: float, normalize: str | None) -> Floats:
+def propagate(H: Any, prior: Any, alpha: float, normalize: str | None, digits: int = 11) -> Floats:
     step = alpha * normalized(H, normalize)
-    return _series(lambda x: step @ x, (1 - alpha) * np.asarray(prior, float))
+    return _series(lambda x: step @ x, (1 - alpha) * np.asarray(prior, float), 10.0**-digits)
 
 
 def pagerank(W: Any, prior: Any, alpha: float) -> Floats:
@@ -57,17 +57,17 @@ def pagerank(W: Any, prior: Any, alpha: float) -> Floats:
 def relative_error(found: Any, expected: Any, norm: float = 2) -> float:
     """Of the worst column."""
     errors = np.linalg.norm(np.asarray(found, float) - expected, norm, axis=0)
-    return float(np.max(errors / np.linalg.norm(expected, norm, axis=0)))
+    return float(np.max(errors / np.maximum(np.linalg.norm(expected, norm, axis=0), 1e-300)))
 
 
-def _series(step: Any, term: Floats) -> Floats:
-    """term + step(term) + step(step(term)) + …, until terms are 1e-11 of the sum in two norms."""
+def _series(step: Any, term: Floats, smallest: float) -> Floats:
+    """term + step(term) + …, until terms are that share of the sum in two norms."""
     total = term.copy()
     for _ in range(20_000):
         for _ in range(8):
             term = step(term)
             total += term
         sizes = [[np.linalg.norm(x, norm, axis=0) for norm in (1, np.inf)] for x in (term, total)]
-        if np.all(np.array(sizes[0]) <= 1e-11 * np.array(sizes[1])):
+        if np.all(np.array(sizes[0]) <= smallest * np.array(sizes[1])):
             return total
     raise ArithmeticError("the reference did not converge")

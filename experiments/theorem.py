@@ -51,11 +51,11 @@ def plot_bounds(cases: pd.DataFrame) -> Figure:
     figure, system = new_figure(3, 3.8), random_system(np.random.default_rng(1))
     by_alpha, by_delta, excess = figure.axes
     alphas, deltas = np.linspace(0.05, 0.7, 27), np.logspace(-8, -1, 29)
-    for axes, xs, settings in [
-        (by_alpha, alphas, [(alpha, 1e-4) for alpha in alphas]),
-        (by_delta, deltas, [(0.5, delta) for delta in deltas]),
+    for axes, xs, grid in [
+        (by_alpha, alphas, np.broadcast(alphas, 1e-4)),
+        (by_delta, deltas, np.broadcast(0.5, deltas)),
     ]:
-        table = pd.DataFrame(steps_and_bounds(system, *setting) for setting in settings)
+        table = pd.DataFrame(steps_and_bounds(system, *setting) for setting in grid)
         axes.plot(xs, table.printed, "C3", label="printed bound")
         axes.plot(xs, table.corrected, "C0", label="corrected bound")
         axes.plot(xs, table.measured, "k.", label="measured")
@@ -126,9 +126,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         "corrected": cases.corrected,
     }
     for name, bound in bounds.items():
-        print(
-            f"The {name} bound is exceeded in {(cases.measured > bound).sum():,} of {len(cases):,} cases"
-        )
+        exceeded = (cases.measured > bound).sum()
+        print(f"The {name} bound is exceeded in {exceeded:,} of {len(cases):,} cases")
     for name, value in figures.items():
         print(f"Yeast, {name}: {value:.4g}")
 

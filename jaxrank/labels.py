@@ -112,7 +112,7 @@ def as_names(names: Iterable[Any]) -> NDArray[Any]:
 
 
 def as_groups(name: str, seeds: Any) -> tuple[list[Any], bool] | None:
-    """Seeds by name, as one group for each column and whether they are a batch. None for an array."""
+    """Seeds by name: a group for each column, and whether they are a batch. None for an array."""
     if hasattr(seeds, "iloc") and seeds.ndim == 1 and seeds.dtype.kind in "biuf":
         if type(seeds.index).__name__ == "RangeIndex" or not seeds.index.is_unique:
             raise ValueError(

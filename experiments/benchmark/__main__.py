@@ -16,6 +16,7 @@ from experiments.benchmark.jobs import jobs
 from experiments.benchmark.measure import measure
 from experiments.datasets import GRAPHS, load_graph
 
+ON_REQUEST = ("batch16", "batch256", "batch1024", "top100", "training")
 MAX_BLOCK = 2**27  # nodes × priors; a larger batch is skipped
 
 
@@ -23,8 +24,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     # JAX would otherwise take most of a GPU's memory, and leave PyTorch little.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     known = jobs(jax.default_backend())
-    real = [name for name in GRAPHS if name not in ("generated", "tiny")]
-    usual = [name for name in known if name not in ("batch16", "batch256", "batch1024", "top100")]
+    real = [name for name in GRAPHS if name not in ("citeseer", "generated", "tiny")]
+    usual = [name for name in known if name not in ON_REQUEST]
     parser = argparse.ArgumentParser(description="Time jaxrank beside its peers.")
     parser.add_argument("--jobs", nargs="+", choices=known, default=usual)
     parser.add_argument("--graphs", nargs="+", choices=GRAPHS, default=real)

@@ -74,5 +74,6 @@ class Job:
     norm: float = 2
     joint: bool = True  # the arrays of a result are one vector, with one error
     square: bool = False
+    every_column: bool = False  # is verified, where columns differ much in the steps that they need
     long: bool = False  # calibrated on a trial, and on a CPU timed once
     graphs: Sequence[str] | None = None  # None: all

@@ -6,6 +6,7 @@ The matrix is normalised and transposed ahead, and the setting is a step count w
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -54,20 +55,23 @@ def scipy_backend() -> Backend:
 def torch_backend() -> Backend:
     import torch
 
+    on_gpu = jax.default_backend() == "gpu"
+    device = "cuda" if on_gpu else "cpu"
+
     def matrix(W: csr_array) -> Any:
         W = scipy_backend().matrix(W)
-        return torch.sparse_csr_tensor(W.indptr, W.indices, W.data, W.shape, device="cuda")
+        return torch.sparse_csr_tensor(W.indptr, W.indices, W.data, W.shape, device=device)
 
     def dot(a: Any, b: Any) -> Any:
         return a @ b if a.ndim == 1 else (a * b).sum(0)
 
     return Backend(
         matrix,
-        lambda x: torch.as_tensor(x, device="cuda"),
+        lambda x: torch.as_tensor(x, device=device),
         dot,
         lambda x, k, y: x.addcmul_(k, y),
-        torch.cuda.synchronize,
-        lambda shape: torch.zeros(shape, device="cuda"),
+        torch.cuda.synchronize if on_gpu else lambda: None,
+        lambda shape: torch.zeros(shape, device=device),
         lambda scores: [x.cpu().numpy() for x in scores.T.contiguous().topk(TOP)],
         block=1024,
     )

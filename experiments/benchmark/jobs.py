@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from experiments import reference
-from experiments.benchmark import handwritten, ours, peers
+from experiments.benchmark import handwritten, ours, peers, proteins, training
 from experiments.benchmark.case import TOP, VERIFIED_USERS, Case, Contender, Job, Runner
 
 STEPS = range(1, 2049)
@@ -31,7 +31,7 @@ def _pagerank(case: Case) -> list[Any]:
 
 
 def _propagate(case: Case) -> list[Any]:
-    return [reference.propagate(case.W, case.sample(case.priors[0]), case.alpha, "symmetric")]
+    return [reference.propagate(case.W, case.priors[0], case.alpha, "symmetric", digits=8)]
 
 
 def _top_k(case: Case) -> list[Any]:
@@ -70,11 +70,23 @@ def jobs(platform: str) -> dict[str, Job]:
     ]
     spreading = [Contender("jaxrank", ours.propagate), by_hand("loop", handwritten.propagate)]
     best = [Contender("jaxrank", ours.top_k), by_hand("CG", handwritten.top_k)]
+    steps = [
+        Contender("jaxrank", training.layer),
+        Contender("PyTorch, 10 steps", training.unrolled, [10]),
+        Contender("PyTorch, unrolled", training.unrolled, STEPS),
+    ]
+    loops = [
+        Contender("jaxrank", proteins.solve),
+        Contender("SciPy, one at a time", partial(proteins.papers_loop, 1), STEPS),
+        Contender("SciPy, in blocks", partial(proteins.papers_loop, 32), STEPS),
+    ]
     return {
         "solve": Job([*coupled, *(libraries if cpu else []), paper], _coupled),
         **{f"batch{size}": Job(coupled, _coupled, size) for size in (16, 64, 256, 1024)},
         "gradient": Job(gradients, _gradient, joint=False),
         **({"pagerank": Job(pageranks, _pagerank, norm=1, square=True)} if cpu else {}),
-        "propagate64": Job(spreading, _propagate, batch=64, square=True),
+        "propagate64": Job(spreading, _propagate, batch=64, square=True, every_column=True),
         "top100": Job(best, _top_k, long=True, graphs=("yelp2018", "tiny")),
+        "training": Job(steps, training.expected, joint=False, graphs=("citeseer", "ppi")),
+        "proteins": Job(loops, proteins.expected, norm=np.inf, graphs=("npf",)),
     }

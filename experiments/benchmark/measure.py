@@ -18,6 +18,7 @@ from experiments.benchmark.case import Case, Contender, Job, Runner
 from experiments.reference import relative_error
 
 TARGET_ERROR = 1e-5
+PROCESS = Path("/proc/self")
 BURST_SECONDS = 0.1  # long enough for the last contender's idle threads to stop spinning
 
 
@@ -28,7 +29,7 @@ def measure(job: Job, case: Case, rounds: int) -> list[dict[str, Any]]:
     for contender in job.contenders:
         if case.W.nnz > contender.max_edges:
             continue
-        runner, setup = _timed(partial(contender.setup, case))
+        runner, setup = timed(partial(contender.setup, case))
         trial = contender.setup(replace(case, trial=True)) if job.long else runner
         setting, error = _calibrate(contender, partial(_error, job, case, expected, trial))
         call = partial(runner.run, setting)
@@ -50,12 +51,13 @@ def measure(job: Job, case: Case, rounds: int) -> list[dict[str, Any]]:
         return [{**record, "warm": record["first"]} for record in records]
     for call in calls:
         call()
-    times = np.median([[_burst(call) for call in calls] for _ in range(rounds)], axis=0)
+    times = np.median([[burst(call) for call in calls] for _ in range(rounds)], axis=0)
     return [{**record, "warm": warm} for record, warm in zip(records, times, strict=True)]
 
 
 def _error(job: Job, case: Case, expected: Sequence[Any], runner: Runner, setting: Any) -> float:
-    arrays = [case.sample(x) for x in runner.read(runner.run(setting))]
+    arrays = runner.read(runner.run(setting))
+    arrays = arrays if job.every_column else [case.sample(x) for x in arrays]
     found = [np.asarray(x.cpu() if hasattr(x, "cpu") else x) for x in arrays]
     if job.joint:
         found, expected = [np.concatenate(found)], [np.concatenate(expected)]
@@ -78,28 +80,35 @@ def _calibrate(contender: Contender, error_at: Callable[[Any], float]) -> tuple[
     return settings[index], error(index)
 
 
-def _timed(call: Callable[[], Any]) -> tuple[Any, float]:
+def timed(call: Callable[[], Any]) -> tuple[Any, float]:
     start = time.perf_counter()
     return call(), time.perf_counter() - start
 
 
-def _burst(call: Callable[[], Any]) -> float:
-    times = [_timed(call)[1]]
+def burst(call: Callable[[], Any]) -> float:
+    times = [timed(call)[1]]
     while sum(times) < BURST_SECONDS:
-        times.append(_timed(call)[1])
+        times.append(timed(call)[1])
     return median(times)
 
 
 def _profiled(call: Callable[[], Any]) -> tuple[float, float]:
     """A call's time, and how far it raises resident memory, which is known on Linux CPUs alone."""
-    process = Path("/proc/self")
-    if jax.default_backend() != "cpu" or not process.exists():
-        return _timed(call)[1], np.nan
+    if jax.default_backend() != "cpu":
+        return timed(call)[1], np.nan
+    before = reset_high_water()
+    return timed(call)[1], high_water() - before
 
-    def high_water() -> int:
-        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", (process / "status").read_text())[0])
 
-    ctypes.CDLL(None).malloc_trim(0)
-    (process / "clear_refs").write_text("5")
-    before = high_water()
-    return _timed(call)[1], high_water() - before
+def high_water() -> float:
+    """The most bytes that this process has held."""
+    if not PROCESS.exists():
+        return np.nan
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", (PROCESS / "status").read_text())[0])
+
+
+def reset_high_water() -> float:
+    if PROCESS.exists():
+        ctypes.CDLL(None).malloc_trim(0)
+        (PROCESS / "clear_refs").write_text("5")
+    return high_water()

@@ -1,4 +1,4 @@
-"""Predict protein function with NPF: on the authors' yeast data, beside their results, or on yours."""
+"""Predict protein function with NPF: on the authors' yeast data, or on your own."""
 
 import time
 from collections.abc import Sequence

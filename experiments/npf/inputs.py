@@ -95,7 +95,8 @@ def _pairs(path: Path, second: str, may_be_empty: bool = False) -> Pairs:
     for number, fields in rows_of(path):
         if len(fields) < 2 or any(fields[2:]) or not fields[0] or not (fields[1] or may_be_empty):
             raise ValueError(
-                f"{path}, line {number}: expected a protein, a tab and a {second}, not {fields!r:.80}"
+                f"{path}, line {number}: expected a protein, a tab and a {second}, "
+                f"not {fields!r:.80}"
             )
         pairs.append((fields[0], fields[1]))
     if not pairs:

@@ -59,7 +59,7 @@ class Data(NamedTuple):
 
 def combine(proteins: Proteins, similar: Similarities) -> Data:
     networks = [*similar, proteins.interactions]
-    union = sum(networks).tocoo()
+    union = sum(similar, proteins.interactions).tocoo()
     weights = np.array([x[union.row, union.col] for x in networks], np.float32)
     return Data(
         jr.prepare(union.astype(np.float32)), *jax.device_put((weights, proteins.annotated))
@@ -79,10 +79,11 @@ def ballots(model: Model, design: Design, data: Data, known: Array, asked: Array
     closeness = (model.layer(graph, seeds) * ~seeds)[data.annotated]
 
     degrees = (graph @ jnp.ones(graph.shape[0]))[data.annotated] + 1e-6
-    sizes = degrees, jnp.maximum(known.sum(axis=1), 1), jnp.maximum(known.sum(axis=0), 1)
+    others = known.sum(axis=0)[:, None] - known[asked].T  # its own labels would give it away
+    sizes = degrees, jnp.maximum(known.sum(axis=1), 1), jnp.maximum(others, 1)
     by_degree, by_terms, by_voters = map(jnp.power, sizes, design.exponents * model.exponents)
     closeness = closeness * (by_degree * by_terms * known.any(axis=1))[:, None]
-    return by_voters[:, None] * (known.T @ closeness), closeness
+    return by_voters * (known.T @ closeness), closeness
 
 
 def fit_model(data: Data, known: Any, design: Design, steps: int | None) -> Model:
@@ -115,7 +116,7 @@ def cross_validate(
     folds: int = FOLDS,
     steps: int | None = None,
 ) -> pd.DataFrame:
-    """F on each of the first `folds` test folds. The next fold along chooses between the designs."""
+    """F on each of the first `folds` test folds. The next one along chooses the design."""
     data, labels = combine(proteins, similar), proteins.labels.astype(np.float32)
     plain = among_annotated(proteins, sum(similar))
     fold_of = np.random.default_rng(0).permutation(len(labels)) % FOLDS

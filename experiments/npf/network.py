@@ -23,8 +23,8 @@ def propagated(proteins: Proteins, similar: Similarities, variant: Variant) -> c
     for start in range(0, len(nodes), BLOCK):
         # The last block wraps round, to have the others' shape and share their compiled code.
         seeds = np.arange(start, start + min(BLOCK, len(nodes))) % len(nodes)
-        priors = (x[seeds].T.toarray(order="C") for x in (domains, complexes))
-        solution = jr.solve(graph, *priors, alpha=ALPHA, normalize="mean")
+        priors = [x[seeds].T.toarray(order="C") for x in (domains, complexes)]
+        solution = jr.solve(graph, priors[0], priors[1], ALPHA, normalize="mean")
         scores = share * (np.asarray(solution.rows) + np.asarray(solution.cols))
         blocks.append(csr_array(np.where(scores > THRESHOLD, scores, 0)))
     scores = hstack(blocks, "csr")[:, : len(nodes)]

@@ -30,7 +30,7 @@ def compare(
         a, b, theirs = zip(*(row for _, row in rows_of(data_file(f"npf/{name}"))), strict=True)
         found = ours[[index[x] for x in a], [index[x] for x in b]]
         error = np.abs(found - np.array(theirs, float)).max()
-        yield Comparison(name, len(theirs), triu(ours).nnz, np.count_nonzero(found), error)
+        yield Comparison(name, len(theirs), triu(ours).nnz, int((found > 0).sum()), error)
 
     name, annotated = "Functional Modules.txt", np.array(proteins.names)[proteins.annotated]
     _, *rows = (row for _, row in rows_of(data_file(f"npf/{name}")))

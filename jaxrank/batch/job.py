@@ -42,7 +42,7 @@ class TopK(NamedTuple):
     names: tuple[Labels, Labels] | None = None  # of the seeds, and of the scored nodes
 
     def to_table(self) -> Any:
-        """A pandas DataFrame of `seed`, `rank`, `node` and `score`, one row for each filled slot."""
+        """A pandas DataFrame of `seed`, `rank`, `node` and `score`, for each filled slot."""
         return need("pandas", "to_table").DataFrame(self.to_columns())
 
     def to_columns(self) -> dict[str, Any]:

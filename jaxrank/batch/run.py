@@ -35,8 +35,10 @@ def top_k(
     blocks = list(top_k_blocks(model, graph, seeds, k, exclude, **options))
     if not blocks:
         return TopK(np.zeros((0, k), np.int32), np.zeros((0, k), np.float32), np.zeros(0, np.int64))
-    indices, scores, failed = (np.concatenate([block[i] for block in blocks]) for i in range(3))
-    return TopK(indices, scores, failed, 0, blocks[0].names)
+    indices, scores, failed, _, names = zip(*blocks, strict=True)
+    return TopK(
+        np.concatenate(indices), np.concatenate(scores), np.concatenate(failed), 0, names[0]
+    )
 
 
 def top_k_blocks(

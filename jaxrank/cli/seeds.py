@@ -36,7 +36,7 @@ def _file_entries(path: Path, labels: Labels, encoding: str) -> list[tuple[str, 
         text = decode(read_bytes(path), Options(encoding=encoding, as_flags=True))
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
-    entries = []
+    entries: list[tuple[str, str, list[str]]] = []
     for number, _, line in lines_of(text):
         bare = re.sub(r'"[^"]*"', "", line := line.strip())
         cells = cells_of(line, next((d for d in "\t;,= " if d in bare), ","))

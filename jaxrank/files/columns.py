@@ -64,8 +64,9 @@ def choose_weight(table: Table, ends: Sequence[int]) -> int | None:
     if doubtful := numeric or [i for i in others if kinds[i] == "timestamp"]:
         like = "" if numeric else ", which looks like timestamps,"
         raise ValueError(
-            f"{table.describe(doubtful[0])}{like} might be the weight; pass {options.say('weight')} "
-            f"with one of {table.listed()}, or {options.say('unweighted', True)}"
+            f"{table.describe(doubtful[0])}{like} might be the weight; "
+            f"pass {options.say('weight')} with one of {table.listed()}, "
+            f"or {options.say('unweighted', True)}"
         )
     return None
 

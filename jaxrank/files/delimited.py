@@ -21,6 +21,11 @@ def read_table(text: str, layout: Layout, options: Options) -> Table:
     """One row for each line that is not empty, a comment or refused."""
     body, notes = cleaned(text, layout, options)
     first, misfits = layout.start.number, list[Any]()
+
+    def set_aside(row: Any) -> str:
+        misfits.append(row)
+        return "skip"
+
     columns = pyarrow.csv.read_csv(
         pa.BufferReader(body.encode()),
         # On one thread, a row that does not fit comes with its number.
@@ -32,7 +37,7 @@ def read_table(text: str, layout: Layout, options: Options) -> Table:
             quote_char=not layout.declared.is_biogrid and '"',
             newlines_in_values='"' in body,
             ignore_empty_lines=False,
-            invalid_row_handler=lambda row: misfits.append(row) or "skip",
+            invalid_row_handler=set_aside,
         ),
         pyarrow.csv.ConvertOptions(
             column_types={str(i): pa.string() for i in range(layout.width)}, check_utf8=False

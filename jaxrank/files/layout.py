@@ -56,12 +56,11 @@ def find_layout(text: str, options: Options) -> Layout:
     widths = Counter(len(x) for x in cells.values() if len(x) > 1)
     if options.adjacency:
         start = rows[bool(options.header) and len(rows) > 1]
-        above = sum(x < start for x in comments)
-        return Layout(start, delimiter, 0, None, declared._replace(edges=None), above, 0)
+        return Layout(start, delimiter, 0, None, declared, sum(x < start for x in comments), 0)
     if not widths:
         raise ValueError(
             f"line {rows[0].number} has one field, and an edge needs two; if they are split by "
-            f"something other than a comma, semicolon, tab or space, pass {options.say('delimiter')}"
+            f"none of comma, semicolon, tab and space, pass {options.say('delimiter')}"
         )
     width = widths.most_common(1)[0][0]
     if options.comments is None:

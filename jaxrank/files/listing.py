@@ -150,7 +150,7 @@ def _numbered(
         if mixed_up and (shared := set(rows.values) & set(cols.values)):
             raise ValueError(
                 f"it is undirected and has {min(shared)!r} at both ends, so it has no two sides; "
-                f"to take each column as a side all the same, pass {options.say('undirected', False)}"
+                f"to take each column as a side, pass {options.say('undirected', False)}"
             )
         return Listing(sources.codes, targets.codes, None, (rows, cols), False)
 

@@ -55,7 +55,7 @@ def _decimal_mark(table: Table, text: Any) -> str:
     by_mark = {",": matches(text, r"^[^,]*,[^.,]*$"), ".": matches(text, r"^[^.]*\.[^.,]*$")}
     votes = {mark: (last & ~either_way).sum() for mark, last in by_mark.items()}
     if either_way.any() and not any(votes.values()):
-        at = either_way.argmax()
+        at = int(either_way.argmax())
         raise ValueError(
             f"{table.unit} {table.places[at]}: the weight "
             f"{text[at].as_py()!r} could be a fraction or thousands; pass "

@@ -59,7 +59,7 @@ def by_quasi_newton(loss: Loss, params: Any, steps: int, record: Record) -> None
     latest: dict[bytes, tuple[float, NDArray[np.float64]]] = {}
 
     def evaluate(x: NDArray[Any]) -> tuple[float, NDArray[np.float64]]:
-        point = x.astype(flat.dtype)
+        point: Any = x.astype(flat.dtype)
         if (key := point.tobytes()) not in latest:
             if next(budget, None) is None:
                 raise _Spent

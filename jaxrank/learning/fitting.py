@@ -167,11 +167,11 @@ def _split(params: Any) -> tuple[Any, Callable[[Any], Any]]:
 
     def whole(learned: Any) -> Any:
         new = iter(jax.tree.leaves(learned))
-        return tree.unflatten([next(new) if is_float(x) else x for x in leaves])
+        return jax.tree.unflatten(tree, [next(new) if is_float(x) else x for x in leaves])
 
     # A Python float is weakly typed, and would make the second step compile again.
     learned = [jnp.asarray(x, jnp.result_type(x)) if is_float(x) else None for x in leaves]
-    return tree.unflatten(learned), whole
+    return jax.tree.unflatten(tree, learned), whole
 
 
 def _with_batch(loss: Callable[..., Array], batches: Iterable[Any] | None) -> Loss:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
+from scipy.special import ndtr
 
 from jaxrank.arrays import as_real_array, float_dtype
 from jaxrank.checks import as_count, as_scalar
@@ -70,12 +71,12 @@ def ranking_loss(
     exclude: ArrayLike | None = None,
     *,
     k: float | None = None,
-    width: float = 0.25,
+    width: float = 0.05,
 ) -> Array:
     """The mean logarithm of the targets' ranks, made smooth. It is 0 if they all come first.
 
-    A target's rank is 1 + Σ sigmoid(log(other / target) / width), over the other candidates that
-    are not targets. It does not depend on the scores' scale, and scores of 0 are ties. Time and
+    A target's rank is 1 + Σ Φ(log(other / target) / width), over the candidates that are not
+    targets, with Φ the normal distribution function. It does not depend on the scores' scale, and scores of 0 are ties. Time and
     memory are linear in the scores.
 
     Args:
@@ -100,8 +101,8 @@ def ranking_loss(
             "scores, targets and exclude must have one shape, (n,) or (n, batch), but have "
             f"{scores.shape}, {targets.shape} and {left_out.shape}"
         )
-    if not 0.01 <= width <= 10 or (k is not None and not k > 0):
-        raise ValueError(f"width must be from 0.01 to 10 and k above 0, but are {width} and {k}")
+    if not 0.001 <= width <= 10 or (k is not None and not k > 0):
+        raise ValueError(f"width must be from 0.001 to 10 and k above 0, but are {width} and {k}")
     scores, targets, left_out = (jnp.reshape(x, (len(x), -1)) for x in (scores, targets, left_out))
     scores, candidates = scores.astype(float_dtype(scores.dtype)), left_out == 0
     targets = jnp.where(candidates, targets, 0).astype(scores.dtype)
@@ -118,12 +119,21 @@ def ranking_loss(
         upper = empty.at[lower + 1, columns].add(weights * share)
         return upper.at[lower, columns].add(weights * (1 - share))
 
-    gaps = (jnp.arange(cells) - jnp.arange(cells)[:, None]).astype(scores.dtype) / CELLS_PER_WIDTH
-    rivals = tally((candidates & (targets == 0)).astype(scores.dtype))
-    ahead = jnp.matmul(jax.nn.sigmoid(gaps), rivals, precision="highest")
+    ahead = _ahead(tally((candidates & (targets == 0)).astype(scores.dtype)))
     totals = targets.sum(axis=0)
     means = (tally(targets) * penalty(ahead)).sum(axis=0) / jnp.where(totals > 0, totals, 1)
     return means.sum() / jnp.maximum((totals > 0).sum(), 1)
+
+
+def _ahead(rivals: Array) -> Array:
+    """How many lie above each cell, blurred by a normal curve.
+
+    A logistic curve's long tail would count the crowd below, and so reward spreading the scores.
+    """
+    reach = 4 * CELLS_PER_WIDTH
+    steps = np.diff(ndtr(np.r_[-np.inf, np.arange(-reach, reach) / CELLS_PER_WIDTH, np.inf]))
+    at_least = lax.cumsum(jnp.pad(rivals, [(reach, reach), (0, 0)]), reverse=True)
+    return jnp.stack([float(x) * at_least[i : i + len(rivals)] for i, x in enumerate(steps)]).sum(0)
 
 
 def _cells(scores: Array, count: Array, width: float) -> tuple[Array, Array, int]:

@@ -50,8 +50,9 @@ def _row_sums(
     levels: tuple[Level, ...], x: Array, values: tuple[Array | None, Array | None] = (None, None)
 ) -> Array:
     level = levels[0]
-    # Without barriers XLA computes a gather's source anew for every slot that reads it.
-    x = lax.optimization_barrier(x)
+    # Without barriers XLA computes a gather's source anew for every slot that reads it, and
+    # stores every gather that two sets of weights have in common.
+    x, values = lax.optimization_barrier((x, values))
     if level.chunks is None or level.rest is None:
         return _slot_sums(x, level.head, values[0])
     rests = _row_sums(levels[1:], _slot_sums(x, level.chunks, values[1]))
