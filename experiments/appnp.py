@@ -146,14 +146,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--splits", type=int, default=20)
     parser.add_argument("--starts", type=int, default=5, help="for each split")
     options = parser.parse_args(argv)
-    splits, starts = (2, 1) if options.quick else (options.splits, options.starts)
+    splits, starts = (1, 1) if options.quick else (options.splits, options.starts)
     records = []
     for graph in options.graphs[: 1 if options.quick else None]:
         links, words, classes = citations(graph)
         prepared = jr.prepare(links), jr.prepare(words), jax.device_put(classes)
         for number, start, learn in product(range(splits), range(starts), (False, True)):
             task = Task(*prepared, *jax.device_put(split(classes, number)))
-            found = train(task, learn, 100 * number + start, 30 if options.quick else MOST_EPOCHS)
+            found = train(task, learn, 100 * number + start, 100 if options.quick else MOST_EPOCHS)
             variant = "learned" if learn else "fixed"
             records.append({"graph": graph, "variant": variant, "split": number, **found})
             print(*records[-1].values(), file=sys.stderr, flush=True)

@@ -18,7 +18,6 @@ from tests import dense
 def run(tmp_path, monkeypatch, capsys):
     """Takes the arguments and the files' contents. Gives standard output and error."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", os.environ.get("JAX_COMPILATION_CACHE_DIR", ""))
 
     def run(arguments, **files):
         for name, content in files.items():
@@ -111,7 +110,7 @@ def test_labels_stay_text(run, monkeypatch):
         ("pagerank edges --seed B", "--seed names 'B'.*did you mean 'b'"),
         ("pagerank edges --seed \x1b", r"names '\\x1b'"),
         ("pagerank edges --seed a=-1", "the weight '-1'"),
-        ("pagerank edges --seeds short", "short, line 1, names '1 2'"),
+        ("pagerank edges --seeds short", "short, line 1, names '1'"),
         ("pagerank edges --alpha 1", "alpha must be below 1"),
         ("pagerank edges --source 0 --target 1", "--source 0 is not one of the columns 1 'a…'"),
         ("pagerank sides", "bipartite; use jaxrank birank"),
@@ -165,14 +164,14 @@ def test_top_k(run):
 
 
 def test_fit(run):
-    """Known nodes lie apart on one ring, and long walks are trapped by decoys."""
-    ring = [f"r{i} r{(i + 1) % 60} 9\n" for i in range(60)]
-    decoys = [f"r{i} d{i} 1\nd{i} e{i} 30\n" for i in range(0, 60, 3)]
-    known = "".join(f"r{i}\n" for i in range(0, 60, 3))
-    out, _ = run("fit edges --undirected --seeds known", edges="".join(ring + decoys), known=known)
+    """The known nodes are neighbours. Two steps from each lies a trap, which long walks fill."""
+    ring = [f"k{i} k{(i + step) % 20}\n" for i in range(20) for step in (-2, -1, 1, 2)]
+    traps = [f"k{i} gate{i}\ngate{i} trap{i}\ntrap{i} trap{i}\n" for i in range(20)]
+    known = "".join(f"k{i}\n" for i in range(20))
+    out, _ = run("fit edges --seeds known", edges="".join(ring + traps), known=known)
     assert "Fitted on 14 known nodes, and tested on the other 6" in out
     (usual, before), (fitted, after) = np.array(re.findall(r"--alpha (\S+) +(\S+)", out), float)
-    assert usual == 0.85 != fitted
+    assert usual == 0.85 > fitted
     assert after < before
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from experiments.benchmark import files, scale, survey
 from experiments.benchmark.__main__ import main as benchmark
 from jaxrank.demo import southern_women
 from tests import dense
@@ -33,6 +34,20 @@ def test_demo():
     assert f"in alpha: {(rows(0.8501) - rows(0.8499))[top] / 2e-4:.4f}" in output
     learned = re.findall(r"alpha (\S+) +loss", output)
     assert learned[0] != learned[-1] == "0.600"
+
+
+def test_the_benchmark_of_whole_commands(tmp_path):
+    files.main(["--quick", "--output", str(tmp_path)])
+    records = pd.read_csv(tmp_path / "files.csv")
+    assert len(records) == 4
+    assert (records.error <= 1e-5).all()
+
+
+def test_the_benchmarks_of_scale_and_of_cliffs(tmp_path):
+    for module in (scale, survey):
+        module.main(["--quick", "--output", str(tmp_path)])
+    assert pd.read_csv(tmp_path / "scale.csv")["gradient's error"].max() < 1e-5
+    assert pd.read_csv(tmp_path / "survey.csv").call.tolist() == ["birank, eager", "a long path"]
 
 
 def test_benchmark(tmp_path, capsys):

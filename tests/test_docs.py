@@ -2,6 +2,7 @@
 
 import doctest
 import re
+import sys
 from pathlib import Path
 from unittest import mock
 
@@ -9,6 +10,7 @@ import pytest
 import scipy
 
 import jaxrank as jr
+from jaxrank.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -34,8 +36,23 @@ def test_page(page, tmp_path, monkeypatch):
     for example in examples(page):
         if DISTRIBUTED not in example:
             run_doctest(example, names)
-    for target in re.findall(r"\]\(([\w./]+)", page.read_text("utf-8")):
+    for target in re.findall(r"\]\(([\w./-]+)", page.read_text("utf-8")):
         assert (page.parent / target).exists()
+
+
+def test_the_command_lines_page(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    page = (ROOT / "docs" / "command-line.md").read_text("utf-8")
+    commands = re.findall(r"^\$ (.*)\n((?:[^$`].*\n)*)", page, re.MULTILINE)
+    assert commands
+    for command, shown in commands:
+        program, *arguments = command.split()
+        if program == "cat":
+            Path(*arguments).write_text(shown)
+        else:
+            main(arguments)
+            assert "".join(capsys.readouterr()[::-1]) == shown
 
 
 @pytest.mark.parametrize("peer", ["networkx", "igraph", "sknetwork", "birankpy", "torch_geometric"])

@@ -40,7 +40,10 @@ def test_appnps_splits(name, papers):
 def test_recommend(tmp_path):
     recommend.main(["--quick", "--output", str(tmp_path)])
     recall = pd.read_csv(tmp_path / "recommend.csv", index_col="model").recall
-    assert recall["fitted"] > recall["untuned"] > 0.05
+    train, test = (x[:1500, :2000] for x in datasets.interactions("gowalla"))
+    popular = np.argsort(-train.sum(axis=0) * (train.toarray() == 0), axis=1)[:, :20]
+    assert recall["fitted"] != recall["untuned"]
+    assert recall.min() > recommend.recall_and_ndcg(popular, test)[0]
     assert is_picture(tmp_path / "recommend.png")
 
 

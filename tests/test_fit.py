@@ -62,7 +62,7 @@ def test_a_far_minimum():
     assert_allclose(jr.fit(lambda x: (x - 5000) ** 2, 0.0).params, 5000, 1e-5)
 
 
-@pytest.mark.parametrize("optimizer", [optax.sgd(0.3), optax.lbfgs(), optax.polyak_sgd()], ids=id)
+@pytest.mark.parametrize("optimizer", [optax.sgd(0.3), optax.lbfgs(), optax.polyak_sgd()])
 def test_any_optimizer(optimizer):
     found = jr.fit(quadratic, jnp.zeros(2), steps=30, optimizer=optimizer)
     assert_allclose(found.params, [1, -2], atol=1e-3)
