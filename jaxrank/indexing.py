@@ -1,6 +1,7 @@
 """From checked entries to a `Matrix`: on the host, across a mesh, or in traced code."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -26,6 +27,7 @@ from jaxrank.products.tables import Tables
 # Small graphs are padded to one of these sizes, so that they share compiled code.
 SMALL_SIZES = (64, 256, 1024)
 SMALL_EDGES_PER_NODE = 16
+THREADED = 2**16  # entries
 
 
 def index_on_host(entries: Entries) -> Matrix:
@@ -150,15 +152,21 @@ def _tables(
 ) -> tuple[list[Tables], list[Tables]]:
     """By row and by column, with the same shapes in every part."""
 
-    def by_row(parts: Sequence[Entries]) -> list[Tables]:
-        lengths = [row_lengths(part.rows, part.shape[0]) for part in parts]
-        plans = plan(lengths)
+    def fill(parts: Sequence[Entries], lengths: Any, plans: Sequence[Plan]) -> list[Tables]:
         return [
             build_tables(part.rows, part.cols, part.weights, own, part.shape[1], plans)
             for part, own in zip(parts, lengths, strict=True)
         ]
 
-    return by_row(parts), by_row([Entries(c, r, w, (n, m)) for r, c, w, (m, n) in parts])
+    # NumPy lets go of the interpreter, so both directions are filled in at once.
+    sides = parts, [Entries(c, r, w, (n, m)) for r, c, w, (m, n) in parts]
+    lengths = [[row_lengths(part.rows, part.shape[0]) for part in side] for side in sides]
+    plans = [plan(own) for own in lengths]
+    with ThreadPoolExecutor(2) as pool:
+        by_row, by_col = (pool.map if len(parts[0].rows) > THREADED else map)(
+            fill, sides, lengths, plans
+        )
+    return by_row, by_col
 
 
 def _counts(entries: Entries) -> Any:

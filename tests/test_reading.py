@@ -181,6 +181,7 @@ def test_what_is_read(read, content, options, expected):
         (CLEAN + CLEAN, {}, "line 6: the header comes again"),
         ("a,b\nc,d\n", {}, "header=True or header=False"),
         ("a,b,x\na,c,1\nc,d,2\n", {}, "could be a header or an edge"),
+        ("My graph\nu v\n" + "1 2\n" * 20, {}, "line 2.*skip_lines=1"),
         ("1,2\n#3,4\n", {}, "line 2.*comments=True or comments=False"),
         ("1;2;1,234\n", {}, "line 1.*fraction or thousands"),
         ("1 2 0,5\n2 3 1,5\n", {}, "delimiter="),

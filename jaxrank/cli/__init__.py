@@ -1,5 +1,6 @@
 """The `jaxrank` command. Until its arguments are parsed, it imports nothing slow."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     from jaxrank.cli.startup import run
     from jaxrank.files.writing import printable
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         run(arguments)
         sys.stdout.flush()

@@ -17,7 +17,7 @@ def to_numpy(values: Any) -> NDArray[Any]:
 
 
 def to_arrow(values: NDArray[Any] | Sequence[str]) -> Any:
-    """Of numbers, booleans or text without zero bytes."""
+    """Of numbers, booleans or text."""
     if isinstance(values, np.ndarray) and values.dtype == bool:
         return to_arrow(values.view(np.uint8)).cast(pa.bool_())
     if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
@@ -25,8 +25,34 @@ def to_arrow(values: NDArray[Any] | Sequence[str]) -> Any:
         return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
     data = "\0".join(values).encode()
     buffers = [None, pa.py_buffer(np.array([0, len(data)], np.int64)), pa.py_buffer(data)]
-    joined = pa.Array.from_buffers(pa.large_string(), 1, buffers)
-    return pc.split_pattern(joined, "\0").flatten()[: len(values)]
+    text = pc.split_pattern(pa.Array.from_buffers(pa.large_string(), 1, buffers), "\0").flatten()
+    return text if len(text) == len(values) else pa.array(values, pa.large_string())
+
+
+def dictionary_encode(column: Any) -> tuple[Any, NDArray[np.int32]]:
+    """The distinct values, in order of appearance, and each row's place among them."""
+    chunks = [x for x in getattr(column, "chunks", [column]) if len(x)]
+    packable = chunks and pa.types.is_string(column.type) and not column.null_count
+    if packable and pc.max(pc.binary_length(column)).as_py() < 8:
+        # Integers are hashed several times as fast as text.
+        words, codes = dictionary_encode(pa.chunked_array([to_arrow(_packed(x)) for x in chunks]))
+        examples = np.empty(len(words), np.int64)
+        examples[codes] = np.arange(len(codes))
+        return pa.chunked_array(chunks).cast(pa.large_string()).take(
+            to_arrow(examples)
+        ).combine_chunks(), codes
+    encoded = pc.dictionary_encode(column, null_encoding="encode")
+    encoded = encoded.combine_chunks() if hasattr(encoded, "chunks") else encoded
+    return encoded.dictionary, to_numpy(encoded.indices)
+
+
+def _packed(text: Any) -> NDArray[Any]:
+    """Each string of under 8 bytes as one integer: its bytes, above its length."""
+    _, offsets, data = text.buffers()
+    starts = np.frombuffer(offsets, np.int32)[text.offset : text.offset + len(text) + 1]
+    padded = np.concatenate([np.frombuffer(data or b"", np.uint8), np.zeros(8, np.uint8)])
+    windows, lengths = np.ndarray(len(padded) - 7, "<u8", padded, strides=1), np.diff(starts)
+    return windows[starts[:-1]] << (64 - 8 * lengths).astype(np.uint8) | lengths.astype(np.uint8)
 
 
 def is_text(values: Any) -> bool:

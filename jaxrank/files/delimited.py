@@ -20,30 +20,10 @@ QUOTED = r'"(?:[^"]++|"")*+"'
 def read_table(text: str, layout: Layout, options: Options) -> Table:
     """One row for each line that is not empty, a comment or refused."""
     body, notes = cleaned(text, layout, options)
-    first, misfits = layout.start.number, list[Any]()
-
-    def set_aside(row: Any) -> str:
-        misfits.append(row)
-        return "skip"
-
-    columns = pyarrow.csv.read_csv(
-        pa.BufferReader(body.encode()),
-        # On one thread, a row that does not fit comes with its number.
-        pyarrow.csv.ReadOptions(
-            use_threads=False, block_size=1 << 24, column_names=[*map(str, range(layout.width))]
-        ),
-        pyarrow.csv.ParseOptions(
-            delimiter=layout.delimiter,
-            quote_char=not layout.declared.is_biogrid and '"',
-            newlines_in_values='"' in body,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
-        ),
-        pyarrow.csv.ConvertOptions(
-            column_types={str(i): pa.string() for i in range(layout.width)}, check_utf8=False
-        ),
-    ).columns
-
+    columns, misfits = _parse(body, layout, threads=True)
+    if misfits:  # on one thread, they come with their numbers
+        columns, misfits = _parse(body, layout, threads=False)
+    first = layout.start.number
     lines: Any = range(first, first + len(columns[0]) + len(misfits))
     numbers = [row.number - 1 for row in misfits]
     if '"' in body and len(lines) != body.count("\n"):
@@ -75,6 +55,31 @@ def read_table(text: str, layout: Layout, options: Options) -> Table:
             "if that is meant, delete the comment that counts them"
         )
     return table
+
+
+def _parse(body: str, layout: Layout, threads: bool) -> tuple[list[Any], list[Any]]:
+    """The columns, and the rows that have another number of fields."""
+    names, misfits = [*map(str, range(layout.width))], []
+
+    def set_aside(row: Any) -> str:
+        misfits.append(row)
+        return "skip"
+
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(body.encode()),
+        pyarrow.csv.ReadOptions(use_threads=threads, block_size=1 << 22, column_names=names),
+        pyarrow.csv.ParseOptions(
+            delimiter=layout.delimiter,
+            quote_char=not layout.declared.is_biogrid and '"',
+            newlines_in_values='"' in body,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+        ),
+    )
+    return table.columns, misfits
 
 
 def cleaned(text: str, layout: Layout, options: Options) -> tuple[str, list[str]]:

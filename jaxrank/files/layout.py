@@ -144,13 +144,28 @@ def _header(
     at = next((at for at, cells in enumerate(table[: MOST_TITLE_LINES + 1]) if is_full(cells)), 0)
     if options.header:
         return at
-    first, below = table[at], [cells for cells in table[at + 1 :] if len(cells) == width]
-    above_numbers = any(
-        cell and not is_number(cell) and 0.9 * len(below) < sum(is_number(x[i]) for x in below)
-        for i, cell in enumerate(first[:width])
-    )
-    like_an_edge = all(map(is_number, filter(None, first[:2]))) or recurs(rows[at])
-    if not like_an_edge and (above_numbers or any(map(vocabulary.is_known, first))):
+
+    def is_above_numbers(at: int) -> bool:
+        below = [cells for cells in table[at + 1 :] if len(cells) == width]
+        return any(
+            cell and not is_number(cell) and 0.9 * len(below) < sum(is_number(x[i]) for x in below)
+            for i, cell in enumerate(table[at][:width])
+        )
+
+    def is_like_an_edge(at: int) -> bool:
+        return all(map(is_number, filter(None, table[at][:2]))) or recurs(rows[at])
+
+    above_numbers, like_an_edge = is_above_numbers(at), is_like_an_edge(at)
+    if not like_an_edge and (above_numbers or any(map(vocabulary.is_known, table[at]))):
+        if (
+            at + 1 < len(rows)
+            and is_above_numbers(at + 1)
+            and not any(map(is_number, table[at + 1]))
+        ):
+            raise ValueError(
+                f"line {rows[at + 1].number}, {rows[at + 1].text[:60]!r}, could be the header or an "
+                f"edge; pass {options.say('skip_lines', rows[at].number)} or {options.say('header', True)}"
+            )
         return at
     if (like_an_edge and not above_numbers) or rows[at].text.startswith(MARKERS):
         return None

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from jaxrank.files import vocabulary
-from jaxrank.files.arrow import is_text, matches, to_arrow, to_numpy
+from jaxrank.files.arrow import dictionary_encode, is_text, matches, to_arrow, to_numpy
 from jaxrank.files.columns import choose_ends, choose_weight
 from jaxrank.files.delimited import cleaned
 from jaxrank.files.edges import Listing, Network, merged
@@ -85,9 +85,7 @@ def from_adjacency(text: str, layout: Layout, options: Options) -> Network:
 
 
 def _coded(column: Any, as_text: bool) -> Coded:
-    encoded = pc.dictionary_encode(column, null_encoding="encode")
-    encoded = encoded.combine_chunks() if hasattr(encoded, "chunks") else encoded
-    labels, codes = encoded.dictionary, to_numpy(encoded.indices)
+    labels, codes = dictionary_encode(column)
     if as_text or is_text(labels):
         trimmed = pc.utf8_trim_whitespace(labels.cast(pa.large_string()))
         if not trimmed.equals(labels := labels.cast(pa.large_string())):

@@ -54,23 +54,24 @@ def as_csv(columns: Columns) -> Iterator[bytes]:
     """UTF-8, in pieces. Every column but `score` is text."""
     need("pyarrow", "writing CSV")
     import pyarrow as pa
+    import pyarrow.compute as pc
 
     from jaxrank.files.arrow import matches, to_arrow
 
+    def as_text(values: Any) -> Any:
+        if values.dtype.kind == "f":
+            return to_arrow(values).cast(pa.large_string())
+        labels = values.tolist()
+        doubtful = matches(text := to_arrow(labels), NEEDS_CARE).nonzero()[0]
+        for at in doubtful:
+            labels[at] = _cell(labels[at])
+        return to_arrow(labels) if len(doubtful) else text
+
     yield ",".join(columns).encode() + b"\n"
     for start in range(0, len(columns["score"]), ROWS_AT_ONCE):
-        fields = []
-        for name, column in columns.items():
-            part = column[start : start + ROWS_AT_ONCE]
-            if name == "score":
-                fields.append(to_arrow(part).cast(pa.string()).to_pylist())
-                continue
-            fields.append(cells := part.tolist())
-            for at in matches(
-                to_arrow([x.replace("\0", "?") for x in cells]), NEEDS_CARE
-            ).nonzero()[0]:
-                cells[at] = _cell(cells[at])
-        yield "\n".join(map(",".join, zip(*fields, strict=True))).encode() + b"\n"
+        fields = [as_text(column[start : start + ROWS_AT_ONCE]) for column in columns.values()]
+        rows = pc.binary_join_element_wise(*fields, to_arrow([","])[0])
+        yield "\n".join([*rows.to_pylist(), ""]).encode()
 
 
 def _cell(label: str) -> str:
