@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -23,6 +24,13 @@ ALPHA, HIDDEN, DECAY = 0.9, 64, 0.0025
 TOL = 1e-3  # far below the noise of dropout
 KNOWN, PER_CLASS, STOPPING = 1500, 20, 500
 PATIENCE, MOST_EPOCHS = 100, 10_000
+# The authors' seeds, which give the very splits behind the published figures.
+KNOWN_SEED = 4143496719
+SPLIT_SEEDS = [
+    *(2144199730, 794209841, 2985733717, 2282690970, 1901557222, 2009332812, 2266730407),
+    *(635625077, 3538425002, 960893189, 497096336, 3940842554, 3594628340, 948012117),
+    *(3305901371, 3644534211, 2297033685, 4092258879, 2590091101, 1694925034),
+]
 OPTIMIZER = optax.adam(0.01)
 
 
@@ -44,10 +52,13 @@ class Task(NamedTuple):
 
 def split(classes: Any, number: int) -> list[Any]:
     """The papers for training, stopping and testing. The last are the same in every split."""
-    known, test = np.split(np.random.default_rng(0).permutation(len(classes)), [KNOWN])
-    known = np.random.default_rng([1, number]).permutation(known)
-    train = np.concatenate([known[classes[known] == c][:PER_CLASS] for c in np.unique(classes)])
-    return [train, known[~np.isin(known, train)][:STOPPING], test]
+    known = np.random.RandomState(KNOWN_SEED).choice(len(classes), KNOWN, replace=False)
+    draw = partial(np.random.RandomState(SPLIT_SEEDS[number]).choice, replace=False)
+    train = np.concatenate(
+        [draw(known[classes[known] == c], PER_CLASS) for c in np.unique(classes)]
+    )
+    stop = draw(known[~np.isin(known, train)], STOPPING)
+    return [train, stop, np.setdiff1d(np.arange(len(classes)), known)]
 
 
 def predict(model: Model, task: Task, key: Array | None = None) -> Array:
@@ -143,7 +154,7 @@ def plot(runs: pd.DataFrame) -> Figure:
 def main(argv: Sequence[str] | None = None) -> None:
     parser = experiment_parser(__doc__)
     parser.add_argument("--graphs", nargs="+", choices=PUBLISHED, default=list(PUBLISHED))
-    parser.add_argument("--splits", type=int, default=20)
+    parser.add_argument("--splits", type=int, default=20, choices=range(1, 21), metavar="1..20")
     parser.add_argument("--starts", type=int, default=5, help="for each split")
     options = parser.parse_args(argv)
     splits, starts = (1, 1) if options.quick else (options.splits, options.starts)

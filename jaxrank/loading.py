@@ -37,7 +37,7 @@ def read_graph(path: str | os.PathLike[str], **options: Any) -> Graph:
     Raises:
         ValueError: With the cause, and the line where there is one.
     """
-    return as_labelled(read_file(Path(path).expanduser(), Options(**options)))
+    return as_labelled(read_file(Path(path).expanduser(), Options.checked(**options)))
 
 
 def from_edges(
@@ -56,7 +56,7 @@ def from_edges(
         >>> jr.pagerank(graph, ["b"]).to_table().node.tolist()
         ['b', 'c', 'a']
     """
-    chosen = Options(source=source, target=target, weight=weight, **options)
+    chosen = Options.checked(source=source, target=target, weight=weight, **options)
     return as_labelled(read_frame(edges, chosen))
 
 

@@ -54,7 +54,7 @@ class Stack:
 
 
 def stack(
-    graphs: Sequence[Any], shape: tuple[int, int] | None = None, nnz: int | None = None
+    graphs: Sequence[Any], shape: int | tuple[int, int] | None = None, nnz: int | None = None
 ) -> Stack:
     """Pad different graphs to one size, and stack them for `vmap`.
 
@@ -78,7 +78,8 @@ def stack(
         raise ValueError("graphs is empty")
     needs = np.max([(*part.shape, len(part.rows)) for part in parts], axis=0).tolist()
     rows, cols, entries = (1 << max(need - 1, 0).bit_length() for need in needs)
-    rows, cols = (rows, cols) if shape is None else (as_count("shape", x) for x in shape)
+    if shape is not None:
+        rows, cols = (as_count("shape", x) for x in np.broadcast_to(shape, 2))
     entries = entries if nnz is None else as_count("nnz", nnz)
     check_size("a stacked graph", rows=rows, columns=cols, entries=entries)
     if np.greater(needs, (rows, cols, entries)).any():

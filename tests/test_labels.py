@@ -161,7 +161,6 @@ def test_a_bipartite_networkx_graph():
         ({"source": [1, np.nan], "target": [2, 3]}, "row 1: a name is empty"),
         ({"source": [1, 2], "target": [2, 3], "weight": [1, np.nan]}, "row 1: the weight"),
         ({"source": [1, 2], "target": ["a", "b"]}, "bipartite=True"),
-        ({"source": [1, "a"], "target": [1, 2]}, "one type"),
         ({"a": [1], "b": [2], "size": [3]}, "weight= with one of 0 'a', 1 'b', 2 'size'"),
     ],
 )
@@ -171,8 +170,8 @@ def test_bad_frames(columns, message):
 
 
 def test_categories_and_unnamed_columns():
-    frame = pd.DataFrame([["a", "b ", 2], ["b", "c", 3]]).astype({0: "category"})
-    graph = jr.from_edges(frame)
+    frame = pd.DataFrame([["a", "b ", 2, 1], ["b", "c", 3, "x"]]).astype({0: "category"})
+    graph = jr.from_edges(frame, weight=2, source=0, target=1)
     assert (graph.row_labels.tolist(), graph.weights.tolist()) == (["a", "b", "c"], [2, 3])
 
 

@@ -50,6 +50,7 @@ SAVED = {
     "decimal commas": CLEAN.replace(",", ";").replace(".", ",").replace("1000", "1.000"),
     "thousands": CLEAN.replace("1000", '"1,000"'),
     "spaces": CLEAN.replace("New York", '"New York"').replace(",", "  \t").replace("\n", " \n "),
+    "comma and tab": CLEAN.replace(",", ",\t"),
     "padded": CLEAN.replace(",", " , "),
     "quoted": "\n".join('"' + line.replace(",", '", "') + '"' for line in CLEAN.splitlines()),
     "title": "Our network\nExported 2024-01-31, by hand\n\n" + CLEAN,
@@ -91,8 +92,11 @@ def test_compressed_and_truncated(read, suffix, pack):
 
 
 def test_parquet_labels_are_text(read):
-    data = pd.DataFrame({"src": [10**12, 5], "dst": [5, 6], "weight": [2, 3]}).to_parquet()
-    assert edges_of(read(data, "edges.parquet")) == {("1000000000000", "5"): 2, ("5", "6"): 3}
+    data = pd.DataFrame({"src": [10**12, 5], "dst": [5.0, 1e12], "weight": [2, 3]}).to_parquet()
+    assert edges_of(read(data, "edges.parquet")) == {
+        ("1000000000000", "5"): 2,
+        ("5", "1000000000000"): 3,
+    }
     with pytest.raises(ValueError, match="truncated"):
         read(data[:-20], "edges.parquet")
 
@@ -141,6 +145,10 @@ BOTH = {("a", "b"): 2, ("b", "a"): 2}
         ('"a, ""A""",5" disk\n', {"header": False}, {('a, "A"', '5" disk'): 1}),
         ("Roe, J\tDoe, K\nDoe, K\tx\n", {}, {("Roe, J", "Doe, K"): 1, ("Doe, K", "x"): 1}),
         ("1 2\n2\t3\n", {}, {("1", "2"): 1, ("2", "3"): 1}),
+        ('from\tto\n"Al" Y\tb\n', {}, {('"Al" Y', "b"): 1}),
+        ("x,y\na,b\n", {"source": "y", "target": "x"}, {("b", "a"): 1}),
+        (",0,1\n0,10,20\n", {}, {("10", "20"): 1}),
+        ("user,item,from,to\na,b,2001,2005\n", {"unweighted": True}, {("a", "b"): 1}),
         ("1|2\n", {"delimiter": "|"}, {("1", "2"): 1}),
         ("1;2;1,234\n", {"decimal": "."}, {("1", "2"): 1234}),
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}, EDGES),
@@ -182,6 +190,18 @@ def test_what_is_read(read, content, options, expected):
         ("a,b\nc,d\n", {}, "header=True or header=False"),
         ("a,b,x\na,c,1\nc,d,2\n", {}, "could be a header or an edge"),
         ("My graph\nu v\n" + "1 2\n" * 20, {}, "line 2.*skip_lines=1"),
+        ("Start,End\nStart,Login\nLogin,End\n", {}, "could be a header or an edge"),
+        ("A,B\nC,D\nStart,End\nStart,E\n", {}, "could be a header or an edge"),
+        ("Alice,Song\nBob,Carl\n", {}, "could be a header or an edge"),
+        ("0,1,2\na,b,5\n", {}, "could be a header or an edge"),
+        ("caller,callee,start,end\na,b,2024-01-01,2024-01-02\n", {}, "not evident"),
+        ("id,name,manager\n1,Ada,2\n2,Bo,1\n", {}, "not evident"),
+        ("1 pp 2\n2 pp 3\n3 pp 1\n", {}, "not evident"),
+        ("2024-01-01,1,2\n2024-01-01,2,3\n", {}, "not evident"),
+        ("1,2,20240131120000\n2,3,0\n3,4,20240131120500\n", {}, "timestamps"),
+        ("1 2 {'weight': 3, 'c': 1}\n", {}, "networkx"),
+        ("from to weight\na b 1,5\nb c 2,5\n", {}, "delimiter="),
+        (MARKET[1:], {}, "must begin with %%MatrixMarket"),
         ("1,2\n#3,4\n", {}, "line 2.*comments=True or comments=False"),
         ("1;2;1,234\n", {}, "line 1.*fraction or thousands"),
         ("1 2 0,5\n2 3 1,5\n", {}, "delimiter="),

@@ -27,13 +27,15 @@ class Design(NamedTuple):
     """What a variant may use, as factors of 0 or 1, so that all variants are one program."""
 
     interactions: float  # as a fourth network
+    sharpness: float
     exponents: float
 
 
 DESIGNS = {
-    "three networks": Design(0.0, 0.0),
-    "and the interactions": Design(1.0, 0.0),
-    "and exponents": Design(1.0, 1.0),
+    "three networks": Design(0.0, 0.0, 0.0),
+    "and the interactions": Design(1.0, 0.0, 0.0),
+    "and sharpness": Design(1.0, 1.0, 0.0),
+    "and exponents": Design(1.0, 1.0, 1.0),
 }
 
 
@@ -72,7 +74,7 @@ def ballots(model: Model, design: Design, data: Data, known: Array, asked: Array
 
     `known` holds the labels that may be seen. No protein votes for itself.
     """
-    present, powers = data.weights > 0, jnp.exp(design.exponents * model.sharpness)[:, None]
+    present, powers = data.weights > 0, jnp.exp(design.sharpness * model.sharpness)[:, None]
     weights = model.shares(design) @ (present * jnp.where(present, data.weights, 1) ** powers)
     graph = data.graph.with_weights(weights)
     seeds = jnp.arange(graph.shape[0])[:, None] == data.annotated[asked]

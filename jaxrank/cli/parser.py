@@ -36,8 +36,8 @@ def _pagerank(add: Add) -> None:
 
 
 def _birank(add: Add) -> None:
-    _seeds(add, "row-", "a seed on the first column's side")
-    _seeds(add, "col-", "a seed on the second column's side")
+    _seeds(add, "row-", "a seed among the sources, or users")
+    _seeds(add, "col-", "a seed among the targets, or items")
 
 
 def _seeds(add: Add, side: str, what: str) -> None:

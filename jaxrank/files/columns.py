@@ -10,7 +10,9 @@ from jaxrank.files.vocabulary import is_number, key
 SAMPLE = 1000  # rows
 DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?"
 # Years, dates such as 20240131, and seconds to nanoseconds from 1973 to 2039.
-TIMESTAMP = r"(19|20)\d\d([01]\d[0-3]\d)?|([1-9]\d{8}|(1\d|2[01])\d{8})(\d{3}){0,3}([.,]\d+)?"
+TIMESTAMP = (
+    r"(19|20)\d\d([01]\d[0-3]\d(\d{6})?)?|([1-9]\d{8}|(1\d|2[01])\d{8})(\d{3}){0,3}([.,]\d+)?"
+)
 
 
 def choose_ends(table: Table) -> tuple[int, int]:
@@ -23,21 +25,39 @@ def choose_ends(table: Table) -> tuple[int, int]:
         if source == target:
             raise ValueError(f"{table.describe(source)} cannot be both the source and the target")
         return source, target
-    if table.names and (named := vocabulary.named_ends(table.names)):
-        return named
-
     weight = None if options.weight is None else find(table, "weight", options.weight)
-    names = [key(name) for name in table.names or ["?"] * len(everything)]
+    names = [key(name) for name in table.names] if table.names else ["?"] * len(everything)
     free = [i for i in everything if i != weight and names[i] not in vocabulary.WEIGHTS]
-    if len(plain := [i for i in free if names[i] not in vocabulary.ASIDES]) >= 2:
-        free = plain
-    # A further column of text could as well hold the labels.
-    if len(free) < 2 or any(kind(table, i) == "text" for i in free[2:]):
+    if len(unindexed := [i for i in free if names[i] not in vocabulary.INDEXES]) >= 2:
+        free = unindexed
+    named = vocabulary.named_ends(table.names) if table.names else None
+    ends = named or tuple(free[:2])
+    rivals = [i for i in free if i not in ends and names[i] not in vocabulary.ASIDES]
+    if len(ends) < 2 or (rivals and _could_mislead(table, ends, rivals, names, bool(named))):
         raise ValueError(
             f"the columns of an edge's ends are not evident among {table.listed()}; "
             f"pass {options.say('source')} and {options.say('target')}"
         )
-    return free[0], free[1]
+    return ends[0], ends[1]
+
+
+def _could_mislead(
+    table: Table, ends: Sequence[int], rivals: Sequence[int], names: Sequence[str], named: bool
+) -> bool:
+    """Other columns could as well hold the labels."""
+    kinds = [kind(table, i) for i in ends]
+    if named:  # `start` and `end` are often times
+        is_sure = {names[i] for i in ends} == {"source", "target"} or len(rivals) < 2
+        return not is_sure and {"date", "timestamp"} >= set(kinds)
+    # As in `1 binds 2`.
+    is_relation = kinds[1] == "text" and kinds[0] == kind(table, rivals[0]) == "number"
+    return (
+        any(kind(table, i) == "text" for i in rivals)
+        or any(names[i] in vocabulary.ASIDES for i in ends)
+        or "date" in kinds
+        or (kinds == ["timestamp", "number"] and not table.names)
+        or (is_relation and len(table.columns[ends[1]].unique()) == 1 < len(table.places))
+    )
 
 
 def choose_weight(table: Table, ends: Sequence[int]) -> int | None:
@@ -92,10 +112,9 @@ def kind(table: Table, column: int) -> str:
     values = [text for x in sample if x is not None and (text := str(x).strip())]
     if not values:
         return "empty" if len(sample) < SAMPLE or _is_empty(table, column) else "number"
-    if all(re.fullmatch(DATE, value) for value in values):
-        return "date"
-    if all(re.fullmatch(TIMESTAMP, value) for value in values):
-        return "timestamp"
+    for name, pattern in [("date", DATE), ("timestamp", TIMESTAMP)]:
+        if 2 * sum(bool(re.fullmatch(pattern, value)) for value in values) > len(values):
+            return name
     return "number" if 2 * sum(map(is_number, values)) >= len(values) else "text"
 
 

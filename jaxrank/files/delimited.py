@@ -10,9 +10,10 @@ import pyarrow.csv
 
 from jaxrank.files.arrow import to_arrow, to_numpy
 from jaxrank.files.edges import counted
-from jaxrank.files.layout import MARKERS, Layout, cells_of, is_comment
+from jaxrank.files.layout import Layout, cells_of, is_comment
 from jaxrank.files.options import Options
 from jaxrank.files.table import Table
+from jaxrank.files.vocabulary import MARKERS
 
 QUOTED = r'"(?:[^"]++|"")*+"'
 
@@ -125,6 +126,11 @@ def _well_quoted(body: str, layout: Layout) -> str:
     ends = re.escape(layout.delimiter) + r"\n"
     if layout.delimiter != " " and ' "' in body:
         body = re.sub(rf"(?<![^{ends}]) *({QUOTED})", r"\1", body)
+    if layout.delimiter == "\t" and not re.search(rf"(?<![^{ends}]){QUOTED} *[{ends}]", body):
+        # No field is quoted, so a quote that begins one is part of it.
+        return re.sub(
+            rf'(?<![^{ends}])"[^{ends}]*', lambda x: '"' + x[0].replace('"', '""') + '"', body
+        )
     padding = "" if layout.delimiter == " " else " *+"
     sound = re.match(rf'(?:(?:{QUOTED}{padding}|(?!")[^{ends}]*+)[{ends}])*+', body)
     if sound and sound.end() < len(body):

@@ -3,24 +3,17 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from jaxrank.files import vocabulary
+from jaxrank.files.header import Top
 from jaxrank.files.options import Options
-from jaxrank.files.text import lines_of
-from jaxrank.files.vocabulary import Declared, is_number
+from jaxrank.files.text import Line, lines_of
+from jaxrank.files.vocabulary import MARKERS, Declared, is_number
 
 SAMPLE = 200  # rows
-MOST_TITLE_LINES = 10
-MARKERS = ("#", "%")
 OTHER_FORMATS = r'\s*(<(\?xml|graphml|gexf|!doctype|html)|\*vertices|graph\s*\[|[\[{]\s*$|\[?\{")'
-
-
-class Line(NamedTuple):
-    number: int
-    offset: int
-    text: str
 
 
 class Layout(NamedTuple):
@@ -67,10 +60,9 @@ def find_layout(text: str, options: Options) -> Layout:
         comments += [x for x in rows if x.text.startswith(MARKERS) and len(cells[x]) != width]
         rows = [x for x in rows if x not in comments]
 
-    def recurs(row: Line) -> bool:
-        return _recurs(cells[row], text, row.offset + len(row.text), delimiter)
-
-    at = _header([cells[row] for row in rows], rows, width, recurs, declared, options)
+    at = None
+    if options.header or (options.header is None and not declared.is_konect):
+        at = Top(text, rows, [cells[row] for row in rows], delimiter, width, options).header()
     if at is not None and at + 1 == len(rows):
         raise ValueError(f"it has a header at line {rows[at].number}, and no edges")
     start = rows[0 if at is None else at + 1]
@@ -88,7 +80,7 @@ def find_layout(text: str, options: Options) -> Layout:
 def _head(text: str, options: Options) -> tuple[list[Line], list[Line]]:
     """The first comments, and the first rows that are not empty."""
     comments, rows = list[Line](), list[Line]()
-    for line in map(Line._make, lines_of(text)):
+    for line in lines_of(text):
         if line.number <= options.skip_lines or not re.search(r'[^\s,;"]', line.text):
             continue
         is_excels_hint = not rows and re.fullmatch("sep=.", line.text)
@@ -99,12 +91,18 @@ def _head(text: str, options: Options) -> tuple[list[Line], list[Line]]:
         raise ValueError("it has no edges: every line is empty, skipped or a comment")
     if re.match(OTHER_FORMATS, rows[0].text, re.IGNORECASE):
         raise ValueError(f"line {rows[0].number} begins markup or JSON, not a list of edges")
+    if re.search(r"\S \S+ \{('.*)?\}$", rows[0].text):
+        raise ValueError(
+            f"line {rows[0].number} ends in networkx's attributes; use write_weighted_edgelist"
+        )
     return comments, rows
 
 
 def _delimiter(rows: Sequence[Line], options: Options) -> str:
     """Labels often hold spaces and commas, seldom semicolons, and hardly ever tabs."""
     bare = [re.sub(r'"[^"]*"', "x", row.text).strip() for row in rows]
+    if all("\t" not in re.sub("[,;]\t", "", line) for line in bare):
+        bare = [line.replace("\t", " ") for line in bare]
     shares = {d: sum(d in line for line in bare) / len(bare) for d in "\t;,"}
     delimiter = next(d for d, share in shares.items() if share >= 0.9 * max(shares.values()))
     spaced = [line.split() for line in bare]
@@ -112,78 +110,16 @@ def _delimiter(rows: Sequence[Line], options: Options) -> str:
     if shares[delimiter] < 0.3 or (delimiter == "\t" and shares["\t"] < 1 and even):
         return " "
     in_two = all(line.count(delimiter) <= 1 for line in bare)
-    if even and in_two and all(len(words) > 2 and is_number(words[2]) for words in spaced):
+    if (
+        even
+        and in_two
+        and all(len(words) > 2 and is_number(words[2]) for words in spaced[len(rows) > 1 :])
+    ):
         raise ValueError(
             f"line {rows[0].number} could be split by {delimiter!r} or by spaces; "
             f"pass {options.say('delimiter')}"
         )
     return delimiter
-
-
-def _header(
-    table: Sequence[Sequence[str]],
-    rows: Sequence[Line],
-    width: int,
-    recurs: Callable[[Line], bool],
-    declared: Declared,
-    options: Options,
-) -> int | None:
-    """Its place among the rows. Those above it are a title."""
-    if options.header is False or (declared.is_konect and not options.header):
-        return None
-    for at, cells in enumerate(table[: MOST_TITLE_LINES + 1]):
-        is_title = (
-            len(x) != width or not recurs(row) for x, row in zip(table[:at], rows, strict=False)
-        )
-        if vocabulary.named_ends(cells) and all(is_title):
-            return at
-
-    def is_full(cells: Sequence[str]) -> bool:
-        return len(cells) == width and sum(map(bool, cells)) > 1
-
-    at = next((at for at, cells in enumerate(table[: MOST_TITLE_LINES + 1]) if is_full(cells)), 0)
-    if options.header:
-        return at
-
-    def is_above_numbers(at: int) -> bool:
-        below = [cells for cells in table[at + 1 :] if len(cells) == width]
-        return any(
-            cell and not is_number(cell) and 0.9 * len(below) < sum(is_number(x[i]) for x in below)
-            for i, cell in enumerate(table[at][:width])
-        )
-
-    def is_like_an_edge(at: int) -> bool:
-        return all(map(is_number, filter(None, table[at][:2]))) or recurs(rows[at])
-
-    above_numbers, like_an_edge = is_above_numbers(at), is_like_an_edge(at)
-    if not like_an_edge and (above_numbers or any(map(vocabulary.is_known, table[at]))):
-        if (
-            at + 1 < len(rows)
-            and is_above_numbers(at + 1)
-            and not any(map(is_number, table[at + 1]))
-        ):
-            raise ValueError(
-                f"line {rows[at + 1].number}, {rows[at + 1].text[:60]!r}, could be the header or an "
-                f"edge; pass {options.say('skip_lines', rows[at].number)} or {options.say('header', True)}"
-            )
-        return at
-    if (like_an_edge and not above_numbers) or rows[at].text.startswith(MARKERS):
-        return None
-    raise ValueError(
-        f"line {rows[at].number}, {rows[at].text[:60]!r}, could be a header or an edge; "
-        f"pass {options.either('header')}"
-    )
-
-
-def _recurs(cells: Sequence[str], text: str, start: int, delimiter: str) -> bool:
-    """One of the row's labels is a whole field again, further down."""
-    bounds = re.escape(delimiter + "\t" * (delimiter == " ") + "\n")
-    for label in filter(None, cells[:2]):
-        label = re.escape(label.replace('"', '""'))
-        for found in re.compile(f'{label}"? *[{bounds}]').finditer(text, start):
-            if re.search(rf'[{bounds}] *"? *\Z', text[max(found.start() - 40, 0) : found.start()]):
-                return True
-    return False
 
 
 def _commented_header(comment: str, delimiter: str, width: int) -> list[str] | None:

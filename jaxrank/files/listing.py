@@ -1,6 +1,7 @@
 """From columns of labels to numbered nodes and a list of edges."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -46,7 +47,7 @@ def from_table(table: Table, as_text: bool) -> Network:
     options = table.options
     if table.declared.is_biogrid and weight is None:
         options = replace(options, unweighted=True)
-    if len(table.columns) > 2:
+    if len(table.columns) > 2 or ends != (0, 1):
         table.notes.append(f"from {table.describe(ends[0])} to {table.describe(ends[1])}")
     table.notes.append("unweighted" if weight is None else f"weights in {table.describe(weight)}")
     if (kept := table.kept()) is not None:
@@ -86,6 +87,9 @@ def from_adjacency(text: str, layout: Layout, options: Options) -> Network:
 
 def _coded(column: Any, as_text: bool) -> Coded:
     labels, codes = dictionary_encode(column)
+    if as_text and pa.types.is_floating(labels.type):
+        with suppress(pa.ArrowInvalid):  # pandas makes floats of ids once one is missing
+            labels = labels.cast(pa.int64())
     if as_text or is_text(labels):
         trimmed = pc.utf8_trim_whitespace(labels.cast(pa.large_string()))
         if not trimmed.equals(labels := labels.cast(pa.large_string())):

@@ -37,6 +37,8 @@ def from_npz(data: bytes, options: Options) -> Network:
 
 
 def from_matrix_market(text: str, options: Options) -> Network:
+    if text[:14].lower() != "%%matrixmarket":
+        raise ValueError("line 1 of a Matrix Market file must begin with %%MatrixMarket")
     head = re.match(r"(.*)\n(?:[ \t]*(?:%.*)?\n)*+(.*)\n", text)
     if head is None or not re.fullmatch(r"\s*\d+(\s+\d+){1,2}\s*", head[2]):
         raise ValueError("its Matrix Market banner is not followed by the matrix's size")

@@ -1,7 +1,7 @@
 """What a user can say about a file, and how a message asks for it."""
 
-from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self, get_args
 
 Merge = Literal["sum", "max", "min", "mean"]
 
@@ -38,10 +38,18 @@ class Options:
             ("merge", self.merge in (None, *get_args(Merge)), "sum, max, min or mean"),
             ("decimal", self.decimal in (None, ".", ","), "'.' or ','"),
             ("delimiter", _is_delimiter(self.delimiter), "one ASCII character, and no quote"),
+            ("header", isinstance(self.header, bool | None), "True or False"),
             ("skip_lines", self.skip_lines >= 0, "at least 0"),
         ]:
             if not valid:
                 raise ValueError(f"{self.say(name)} must be {wanted}, not {getattr(self, name)!r}")
+
+    @classmethod
+    def checked(cls, **given: Any) -> Self:
+        known = [field.name for field in fields(cls) if field.name != "as_flags"]
+        if unknown := given.keys() - set(known):
+            raise TypeError(f"{min(unknown)!r} is not an option; they are {', '.join(known)}")
+        return cls(**given)
 
     def say(self, name: str, value: Any = ...) -> str:
         """An option as this user would write it."""

@@ -1,5 +1,6 @@
 """From a file of any format, a DataFrame or a networkx graph to a `Network`."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,8 @@ def read_file(path: Path, options: Options) -> Network:
 def _read(path: Path, options: Options) -> Network:
     # Each format's libraries are imported only for it: SciPy's need no pyarrow.
     data = read_bytes(path)
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise ValueError("it is a spreadsheet; save its edges as CSV")
     if data.startswith(b"PK\x03\x04"):
         from jaxrank.files.matrices import from_npz
 
@@ -38,7 +41,7 @@ def _read(path: Path, options: Options) -> Network:
 
     text = decode(data, options)
     del data
-    if text[:14].lower() == "%%matrixmarket":
+    if re.match(r"\s*%+ *matrixmarket", text, re.IGNORECASE):
         from jaxrank.files.matrices import from_matrix_market
 
         return from_matrix_market(text, options)
@@ -57,13 +60,18 @@ def _read(path: Path, options: Options) -> Network:
 def read_frame(frame: Any, options: Options) -> Network:
     """Of pandas, or anything else that Arrow makes a table of."""
     arrow = need("pyarrow", "from_edges")
-    is_pandas = hasattr(frame, "iloc")
-    try:
-        table = arrow.table(frame.reset_index(drop=True) if is_pandas else frame)
-    except (arrow.ArrowInvalid, arrow.ArrowTypeError) as error:
-        raise ValueError(f"each column of the edges must have one type: {error}") from error
-    unnamed = is_pandas and list(frame.columns) == list(range(frame.shape[1]))
-    return _from_arrow(table.columns, None if unnamed else table.column_names, options, False)
+    if not hasattr(frame, "iloc"):
+        table = arrow.table(frame)
+        return _from_arrow(table.columns, table.column_names, options, as_text=False)
+
+    def converted(column: Any) -> Any:
+        try:
+            return arrow.array(column)
+        except (arrow.ArrowInvalid, arrow.ArrowTypeError):  # it mixes types
+            return arrow.array(column.astype("string"))
+
+    names = None if list(frame) == list(range(frame.shape[1])) else list(map(str, frame))
+    return _from_arrow([converted(x) for _, x in frame.items()], names, options, as_text=False)
 
 
 def _from_arrow(columns: list[Any], names: Any, options: Options, as_text: bool) -> Network:

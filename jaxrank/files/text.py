@@ -9,6 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from jaxrank.files.options import Options
 
@@ -55,7 +56,7 @@ def read_bytes(path: Path) -> bytes:
 
 def decode(data: bytes, options: Options) -> str:
     """With every line ending in a line feed."""
-    cure = f"if it is text, save it as UTF-8 or pass {options.say('encoding')}"
+    cure = f"if it is text, pass {options.say('encoding')} such as cp1252 or utf-16"
     try:
         text = data.decode(options.encoding)
     except UnicodeDecodeError as error:
@@ -73,9 +74,15 @@ def decode(data: bytes, options: Options) -> str:
     return text if text.endswith("\n") else text + "\n"
 
 
-def lines_of(text: str) -> Iterator[tuple[int, int, str]]:
-    """Each line's number, its offset and its text, without copying the rest."""
+class Line(NamedTuple):
+    number: int
+    offset: int
+    text: str
+
+
+def lines_of(text: str) -> Iterator[Line]:
+    """One at a time, without copying the rest."""
     number, start = 1, 0
     while (end := text.find("\n", start)) >= 0:
-        yield number, start, text[start:end]
+        yield Line(number, start, text[start:end])
         number, start = number + 1, end + 1

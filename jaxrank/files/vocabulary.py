@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from jaxrank.limits import check_size
 
+MARKERS = ("#", "%")  # of comments
 NUMBER = r"[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?"  # in any country's spelling
 
 SOURCES = {"source", "src", "from", "start", "origin"}
@@ -13,7 +14,8 @@ TARGETS = {"target", "tgt", "dst", "dest", "destination", "to", "end"}
 USERS = {"user", "customer"}
 ITEMS = {"item", "movie", "product", "business", "book", "song", "track"}
 WEIGHTS = {"weight", "weights", "rating", "count", "combinedscore"}
-ASIDES = {"", "id", "index", "key", "label", "type", "kind", "unnamed0", "indexlevel0", "timeset"}
+INDEXES = {"", "index", "unnamed0", "indexlevel0"}
+ASIDES = INDEXES | {"id", "key", "label", "type", "kind", "timeset"}
 ASIDES |= {"time", "timestamp", "ts", "date", "datetime", "year", "createdat"}
 
 
@@ -47,8 +49,8 @@ def named_ends(names: Sequence[str]) -> tuple[int, int] | None:
         (keys, {"officialsymbolinteractora"}, {"officialsymbolinteractorb"}),
         (keys, {"source"}, {"target"}),
         (keys, {"protein1", "node1", "gene1", "nodea"}, {"protein2", "node2", "gene2", "nodeb"}),
-        (roles, SOURCES, TARGETS),
         (roles, USERS, ITEMS),
+        (roles, SOURCES, TARGETS),
     ]:
         found = [[i for i, word in enumerate(words) if word in side] for side in (first, second)]
         if len(found[0]) == len(found[1]) == 1:

@@ -55,7 +55,7 @@ def by_quasi_newton(loss: Loss, params: Any, steps: int, record: Record) -> None
     """SciPy's L-BFGS-B, within a box that moves on whenever the search ends at its wall."""
     flat, unravel = ravel_pytree(params)
     differentiate = jax.jit(jax.value_and_grad(lambda x: loss(unravel(x), None)))
-    budget = iter(range(steps))
+    budget, noise = iter(range(steps)), 8 * float(jnp.finfo(flat.dtype).eps)
     latest: dict[bytes, tuple[float, NDArray[np.float64]]] = {}
 
     def evaluate(x: NDArray[Any]) -> tuple[float, NDArray[np.float64]]:
@@ -78,9 +78,17 @@ def by_quasi_newton(loss: Loss, params: Any, steps: int, record: Record) -> None
             value, slope = evaluate(x)
             return (value - base) / scale, slope / scale
 
-        box = Bounds(centre - reach, centre + reach)
-        options = {"ftol": float(jnp.finfo(flat.dtype).eps) ** 1.5, "gtol": 0, "maxls": 5}
-        return minimize(scaled, centre, jac=True, bounds=box, options=options).x
+        values = [base]
+
+        def stop_at_rounding(x: NDArray[Any]) -> None:
+            values.append(evaluate(x)[0])
+            if len(values) > 2 and values[-3] - values[-1] <= noise * abs(values[-1]):
+                raise StopIteration
+
+        box, options = Bounds(centre - reach, centre + reach), {"ftol": 0, "gtol": 0}
+        return minimize(
+            scaled, centre, jac=True, bounds=box, callback=stop_at_rounding, options=options
+        ).x
 
     centre, reach = np.asarray(flat, np.float64), REACH
     with suppress(_Spent):

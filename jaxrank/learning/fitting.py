@@ -69,7 +69,8 @@ def fit(
         steps: The most evaluations of the loss and its gradient. By default 200, or one for each
             batch of a larger collection.
         optimizer: Any optax optimiser. By default Adam with batches, at a rate that falls from
-            0.05 to 0. With none it is L-BFGS, which stops when it can do no better.
+            0.05 to 0. With none it is L-BFGS, which stops when it finds no lower loss. Both
+            suit parameters of size near 1.
         validation: A traceable `validation(params)`, by which the best parameters are chosen.
         validate_every: Steps from one validation to the next.
         patience: Stop when the best parameters are this many steps old.
@@ -83,6 +84,15 @@ def fit(
         >>> print(f"{found.params:.3f}")
         3.000
     """
+    if (
+        hasattr(batches, "init")
+        or getattr(batches, "shape", None) == ()
+        or not isinstance(batches, Iterable | None)
+    ):
+        raise ValueError(
+            f"batches must have an item for each step, like jax.random.split(key, steps), but is "
+            f"{batches!r:.40}; pass steps= and optimizer= by name"
+        )
     if steps is None:
         steps = max(STEPS, len(batches)) if isinstance(batches, Sized) else STEPS
     steps, validate_every = as_count("steps", steps), as_count("validate_every", validate_every)
@@ -128,7 +138,7 @@ def fit(
         advance(1, f"loss {value:.5g}")
         if callback is not None:
             callback(step, whole(learned), value)
-        if step - best_step >= waiting:
+        if step - best_step >= waiting and (not judge or step % validate_every == 0):
             raise _Impatient
 
     def on_leaves(learned: Any, batch: Any) -> Array:

@@ -165,8 +165,10 @@ def _logit(name: str, value: float) -> Array:
     return jnp.asarray(math.log(value / (CAP - value)), float_dtype())
 
 
-def _mix_logits(mix: int | Sequence[float]) -> Array:
-    weights = np.ones(max(mix, 0)) if isinstance(mix, int) else as_real_array("mix", mix)
+def _mix_logits(mix: Any) -> Array:
+    weights = (
+        np.ones(max(mix, 0)) if isinstance(mix, int | np.integer) else as_real_array("mix", mix)
+    )
     if weights.ndim != 1 or not len(weights) or not ((weights > 0) & (weights < np.inf)).all():
         raise ValueError(f"mix must be a number of priors, or a positive weight for each: {mix!r}")
     return jnp.asarray(np.log(weights / weights.mean()), float_dtype())

@@ -2,19 +2,19 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 from scipy.special import ndtr
 
-from jaxrank.arrays import as_real_array, float_dtype
+from jaxrank.arrays import as_real_array, concrete, float_dtype
 from jaxrank.checks import as_count, as_scalar
 from jaxrank.graph import as_graph
 from jaxrank.labels import Side
 
-FLOOR = 1e-6  # of the mean candidate's score: what lies under it counts as tied with 0
+# Of a column's highest score. A solve cannot tell apart what lies under its tolerance.
+FLOORS = {np.dtype(np.float32): 1e-5, np.dtype(np.float64): 1e-10}
 CELLS_PER_WIDTH = 3
 
 
@@ -76,7 +76,8 @@ def ranking_loss(
     """The mean logarithm of the targets' ranks, made smooth. It is 0 if they all come first.
 
     A target's rank is 1 + Σ Φ(log(other / target) / width), over the candidates that are not
-    targets, with Φ the normal distribution function. It does not depend on the scores' scale, and scores of 0 are ties. Time and
+    targets, with Φ the normal distribution function. It does not depend on the scores' scale.
+    Scores under a solve's default `tol` times their column's highest are tied with 0. Time and
     memory are linear in the scores.
 
     Args:
@@ -103,6 +104,11 @@ def ranking_loss(
         )
     if not 0.001 <= width <= 10 or (k is not None and not k > 0):
         raise ValueError(f"width must be from 0.001 to 10 and k above 0, but are {width} and {k}")
+    wanted, barred = concrete(targets), concrete(left_out)
+    if wanted is not None and (wanted < 0).any():
+        raise ValueError("targets must be 0 or positive, not negative")
+    if wanted is not None and barred is not None and not wanted[barred == 0].any():
+        raise ValueError("targets has no node that is not excluded")
     scores, targets, left_out = (jnp.reshape(x, (len(x), -1)) for x in (scores, targets, left_out))
     scores, candidates = scores.astype(float_dtype(scores.dtype)), left_out == 0
     targets = jnp.where(candidates, targets, 0).astype(scores.dtype)
@@ -110,7 +116,7 @@ def ranking_loss(
     def penalty(ahead: Array) -> Array:
         return jnp.log1p(ahead) if k is None else ahead / (ahead + k)
 
-    lower, share, cells = _cells(jnp.where(candidates, scores, 0), candidates.sum(axis=0), width)
+    lower, share, cells = _cells(scores, width)
 
     def tally(weights: Array) -> Array:
         """A histogram of each column, in which a node is shared by the two nearest cells."""
@@ -122,7 +128,9 @@ def ranking_loss(
     ahead = _ahead(tally((candidates & (targets == 0)).astype(scores.dtype)))
     totals = targets.sum(axis=0)
     means = (tally(targets) * penalty(ahead)).sum(axis=0) / jnp.where(totals > 0, totals, 1)
-    return means.sum() / jnp.maximum((totals > 0).sum(), 1)
+    return jnp.where(
+        targets.min(initial=0) < 0, jnp.nan, means.sum() / jnp.maximum((totals > 0).sum(), 1)
+    )
 
 
 def _ahead(rivals: Array) -> Array:
@@ -136,12 +144,13 @@ def _ahead(rivals: Array) -> Array:
     return jnp.stack([float(x) * at_least[i : i + len(rivals)] for i, x in enumerate(steps)]).sum(0)
 
 
-def _cells(scores: Array, count: Array, width: float) -> tuple[Array, Array, int]:
+def _cells(scores: Array, width: float) -> tuple[Array, Array, int]:
     """On a logarithmic grid: the cell under each score, its way to the next, and their number."""
-    peak = lax.stop_gradient(scores.max(axis=0))
-    scores = jnp.where(scores < 0, jnp.nan, scores) / jnp.where(peak > 0, peak, 1)
-    relative = scores * count / jnp.where(peak > 0, scores.sum(axis=0), 1)
-    position = jnp.log1p(relative / FLOOR) * (CELLS_PER_WIDTH / width)
-    cells = int(np.log1p(len(scores) / FLOOR) * CELLS_PER_WIDTH / width) + 3
+    floor, per_unit, peak = FLOORS[scores.dtype], CELLS_PER_WIDTH / width, scores.max(axis=0)
+    relative = scores / lax.stop_gradient(jnp.where(peak > 0, peak, 1))
+    relative = relative / jnp.where(peak > 0, relative.max(axis=0), 1)
+    # Unlike log(x + floor) this is flat at 0, where the solve's error would be all of the slope.
+    position = jnp.where(scores < 0, jnp.nan, jnp.log1p((relative / floor) ** 2) * (per_unit / 2))
+    cells = int(-np.log(floor) * per_unit) + 3
     lower = jnp.clip(jnp.nan_to_num(lax.stop_gradient(position)).astype(jnp.int32), 0, cells - 2)
     return lower, position - lower, cells
