@@ -86,9 +86,16 @@ def _near_limit(axes: Axes, W: csr_array, priors: Any) -> dict[str, float]:
             H, priors[0], priors[1], alpha, 0, max_iter=150, allow_unconverged=True
         )
         axes.semilogy(
-            np.arange(1, 151), path.changes, "-" if alpha < limit else "--", label=f"α = {alpha}"
+            np.arange(2, 151, 2),
+            np.asarray(path.changes)[1::2],
+            "-" if alpha < limit else "--",
+            label=f"α = {alpha}",
         )
-    axes.set(title=f"Yeast, as printed: the limit is {limit:.4f}", xlabel="step", ylabel="change Δ")
+    axes.set(
+        title=f"Yeast, as printed: the limit is {limit:.4f}",
+        xlabel="step",
+        ylabel="change Δ, at even steps",
+    )
     axes.legend(fontsize="small")
     return {"largest alpha": limit}
 

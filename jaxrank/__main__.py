@@ -1,3 +1,3 @@
-from jaxrank.cli import main
+from jaxrank.cli import main_and_exit
 
-main()
+main_and_exit()

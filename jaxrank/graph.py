@@ -14,7 +14,7 @@ from jax.sharding import Mesh
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
-from jaxrank.arrays import as_real_array, concrete, float_dtype, is_traced, resize
+from jaxrank.arrays import as_real_array, concrete, float_dtype, is_traced, resize, to_device
 from jaxrank.checks import as_vectors, check_choice
 from jaxrank.entries import Entries, check_indices, check_weights, classify, read_entries
 from jaxrank.indexing import index_on_device, index_on_host, index_on_mesh, settle, stored_weights
@@ -163,7 +163,9 @@ def prepare(W: Any, mesh: Mesh | None = None) -> Graph:
         Graph(shape=(2, 3), nnz=3)
     """
     if mesh is None:
-        return as_graph("W", W)
+        graph = as_graph("W", W)
+        on_host = isinstance(graph.matrix.rows, np.ndarray) and not is_traced(graph)
+        return replace(graph, matrix=to_device(graph.matrix)) if on_host else graph
     entries = concrete_entries("W", W)
     matrix = index_on_mesh(entries, as_auto_mesh(mesh), whole=True)
     if isinstance(W, Graph):

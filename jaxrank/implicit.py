@@ -13,7 +13,7 @@ from jaxrank.loops import methods
 from jaxrank.loops.certificate import Certificate
 from jaxrank.loops.driver import Goal, Outcome, Status, iterate
 from jaxrank.loops.equations import Equations
-from jaxrank.products.tiles import in_tiles, tile_width
+from jaxrank.products.tiles import in_tiles, in_whole_vectors, tile_width
 from jaxrank.system import System, filled
 
 Method = Literal["auto", "power"]
@@ -69,7 +69,7 @@ def _run(system: System, priors: Sequence[Array], shares: Sequence[Array], task:
         return outcome._replace(blocks=[jnp.where(kept, x[:-1], jnp.nan) for x in outcome.blocks])
 
     width = tile_width(max(system.matrix.shape))
-    return in_tiles(run_tile, width, priors, task.init, task.status)
+    return in_tiles(in_whole_vectors(run_tile), width, priors, task.init, task.status)
 
 
 def _kept(outcome: Outcome, task: Task) -> Array:

@@ -31,7 +31,7 @@ THREADED = 2**16  # entries
 
 
 def index_on_host(entries: Entries) -> Matrix:
-    """For one device."""
+    """For one device. A small matrix is left on the host."""
     needed = max(*entries.shape, len(entries.rows) / SMALL_EDGES_PER_NODE)
     small = next((size for size in SMALL_SIZES if needed <= size), None)
     if small:
@@ -40,7 +40,9 @@ def index_on_host(entries: Entries) -> Matrix:
         padded = _padded(entries, entries.shape, len(entries.rows), (entries.weights != 1).any())
         matrix = _indexed(entries, padded, cheapest_plans)
     stored = Entries(matrix.rows, matrix.cols, matrix.weights, matrix.shape)
-    return to_device(replace(matrix, symmetric=_is_symmetric(entries.shape, stored)))
+    matrix = replace(matrix, symmetric=_is_symmetric(entries.shape, stored))
+    # For a single solve, a compiled call takes small arrays faster than `device_put` does.
+    return matrix if small else to_device(matrix)
 
 
 def index_to_fit(entries: Entries, nodes: tuple[int, int], capacity: int) -> Matrix:

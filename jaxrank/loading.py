@@ -8,7 +8,7 @@ from typing import Any
 from jaxrank.files.edges import Network
 from jaxrank.files.options import Options
 from jaxrank.files.reading import read_file, read_frame, read_networkx
-from jaxrank.graph import Graph, as_graph
+from jaxrank.graph import Graph, as_graph, prepare
 
 
 def read_graph(path: str | os.PathLike[str], **options: Any) -> Graph:
@@ -72,5 +72,5 @@ def from_networkx(graph: Any, weight: str | None = "weight", rows: Any = None) -
 
 
 def as_labelled(network: Network) -> Graph:
-    graph = as_graph("the graph", network.matrix)
+    graph = prepare(as_graph("the graph", network.matrix))
     return replace(graph, labelled=True, names=network.names, summary=network.summary)

@@ -117,7 +117,8 @@ class System:
             return self.matrix
         for side in self._divisors():
             nodes = (self.matrix.rows, self.matrix.cols)[side]
-            weights = weights * (self.degrees[side] > 0).at[nodes].get(mode="clip")
+            linked = lax.optimization_barrier((self.degrees[side] > 0).astype(weights.dtype))
+            weights = weights * linked.at[nodes].get(mode="clip")
         return replace(self.matrix, weights=weights)
 
     def is_valid(self) -> Array:
@@ -130,7 +131,9 @@ class System:
             outside = (degrees > limit) | ((degrees > 0) & (degrees < 1 / limit))
             valid &= outside.astype(degrees.dtype).sum() == 0
         if matrix.degrees is None and matrix.weights is not None:
-            valid &= ((matrix.weights >= 0) & (matrix.weights < jnp.inf) & (matrix.rows >= 0)).all()
+            # NaN or positive for any bad weight. On a CPU, vectors of booleans are far slower.
+            faults = abs(matrix.weights) - matrix.weights - jnp.minimum(matrix.rows, 0)
+            valid &= faults.sum() == 0
         return valid
 
     def bound_singular_value(

@@ -8,6 +8,13 @@ from collections.abc import Sequence
 from jaxrank.cli.parser import build_parser
 
 
+def main_and_exit() -> None:
+    """All is written by then, and Python would take a third of a second to put JAX away."""
+    main()
+    sys.stderr.flush()
+    os._exit(0)
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = build_parser().parse_args(argv)
     from jaxrank.cli.startup import run

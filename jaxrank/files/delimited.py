@@ -145,7 +145,7 @@ def _well_quoted(body: str, layout: Layout) -> str:
 def _drop_empty_rows(table: Table) -> None:
     filled = np.zeros(len(table.places), bool)
     for column in table.columns:
-        filled |= to_numpy(pc.binary_length(pc.ascii_trim_whitespace(column))) > 0
+        filled |= (to_numpy(pc.binary_length(column)) > 0) & ~to_numpy(pc.ascii_is_space(column))
         if filled.all():
             return
     table.columns = [column.filter(to_arrow(filled)) for column in table.columns]

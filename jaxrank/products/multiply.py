@@ -83,9 +83,10 @@ def _evaluate_product(weights: Array, x: Array, index: Matrix, *, laid_out: bool
 def _evaluate_edge_dots(y: Array, x: Array, index: Matrix) -> Array:
     def dots(rows: Array, cols: Array, y: Array, x: Array) -> Array:
         def tile(rows: Array, cols: Array) -> Array:
-            left = y.at[rows].get(mode="fill", fill_value=0)
-            return (left * x.at[cols].get(mode="fill", fill_value=0)).sum(axis=1)
+            # Padding is clipped to the last nodes, on which one of the vectors is zero.
+            return (y.at[rows].get(mode="clip") * x.at[cols].get(mode="clip")).sum(axis=1)
 
+        y, x = lax.optimization_barrier((y, x))
         return in_tiles(tile, max(8, EDGE_TILE // max(x.shape[1], 1)), rows, cols)
 
     return on_each_device(index.mesh, dots, (index.rows, index.cols), (y, x))

@@ -7,12 +7,31 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+LANES = 8  # of a CPU's vector instructions
+
 
 def tile_width(nodes: int) -> int:
     """Columns in a tile: few enough for a CPU's cache, or enough to keep an accelerator busy."""
     if jax.default_backend() == "cpu":
         return 64 if nodes < 2**14 else 32
     return 256
+
+
+def in_whole_vectors(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` on a multiple of 8 columns, the extra ones zero: 7 take longer than 8."""
+
+    def padded(*operands: Any) -> Any:
+        total = max(x.shape[-1] for x in jax.tree.leaves(operands))
+        if total <= LANES // 2 or total % LANES == 0:
+            return function(*operands)
+
+        def widened(x: Array) -> Array:
+            extra = 0 if x.shape[-1] == 1 else -total % LANES
+            return jnp.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, extra)])
+
+        return jax.tree.map(lambda x: x[..., :total], function(*jax.tree.map(widened, operands)))
+
+    return padded
 
 
 def in_tiles(function: Callable[..., Any], width: int, *operands: Any) -> Any:
@@ -26,7 +45,7 @@ def in_tiles(function: Callable[..., Any], width: int, *operands: Any) -> Any:
 
     # Equal tiles need one compilation. The last is clamped and overlaps its neighbour.
     count = -(-total // width)
-    width = min(width, -(-total // (8 * count)) * 8)
+    width = min(width, -(-total // (LANES * count)) * LANES)
     function = jax.jit(function)
 
     def tile(start: Array | int) -> Any:
