@@ -7,12 +7,13 @@ if TYPE_CHECKING:
     from jaxrank import theory
     from jaxrank.batch import TopK, top_k, top_k_blocks
     from jaxrank.errors import ConvergenceError
-    from jaxrank.graph import Graph, prepare, prepare_shares
+    from jaxrank.graph import Graph
     from jaxrank.learning.fitting import Fit, FitError, fit
     from jaxrank.learning.layer import Layer
     from jaxrank.learning.positives import ranking_loss, split_known
     from jaxrank.loading import from_edges, from_networkx, read_graph
     from jaxrank.loops.driver import Status
+    from jaxrank.preparing import prepare, prepare_shares
     from jaxrank.rankers import birank, pagerank
     from jaxrank.results import Ranking, Solution
     from jaxrank.solvers import propagate, solve
@@ -22,12 +23,13 @@ if TYPE_CHECKING:
 _NAMES = {
     "batch": ["TopK", "top_k", "top_k_blocks"],
     "errors": ["ConvergenceError"],
-    "graph": ["Graph", "prepare", "prepare_shares"],
+    "graph": ["Graph"],
     "learning.fitting": ["Fit", "FitError", "fit"],
     "learning.layer": ["Layer"],
     "learning.positives": ["ranking_loss", "split_known"],
     "loading": ["from_edges", "from_networkx", "read_graph"],
     "loops.driver": ["Status"],
+    "preparing": ["prepare", "prepare_shares"],
     "rankers": ["birank", "pagerank"],
     "results": ["Ranking", "Solution"],
     "solvers": ["propagate", "solve"],

@@ -1,4 +1,4 @@
-"""`Graph`, and `prepare`, which makes one."""
+"""`Graph`: a matrix that is ready for solves, with any labels."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -10,17 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.experimental.sparse import BCOO
-from jax.sharding import Mesh
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
-from jaxrank.arrays import as_real_array, concrete, float_dtype, is_traced, resize, to_device
+from jaxrank.arrays import as_real_array, concrete, float_dtype, is_traced, resize
 from jaxrank.checks import as_vectors, check_choice
-from jaxrank.entries import Entries, check_indices, check_weights, classify, read_entries
-from jaxrank.indexing import index_on_device, index_on_host, index_on_mesh, settle, stored_weights
+from jaxrank.entries import check_weights
+from jaxrank.indexing import settle, stored_weights
 from jaxrank.labels import Labels, Side, as_groups
 from jaxrank.products.matrix import Matrix
-from jaxrank.products.meshes import as_auto_mesh
 from jaxrank.products.multiply import multiply, ready
 
 
@@ -51,7 +49,8 @@ class Graph:
 
     def __matmul__(self, x: ArrayLike) -> Array:
         """The product with `x`, of shape (cols,) or (cols, batch). Traceable and differentiable."""
-        x = as_vectors({"x": x}, as_graph("graph", self).shape[::-1])["x"]
+        self.check_single("graph")
+        x = as_vectors({"x": x}, self.shape[::-1])["x"]
         padded = resize(x.astype(float_dtype(self.dtype, x.dtype)), self.matrix.shape[1] - 1)
         return resize(_product(self.matrix, padded), self.shape[0])
 
@@ -130,7 +129,8 @@ class Graph:
 
     def with_weights(self, weights: ArrayLike) -> Self:
         """The same entries with other weights, of shape (nnz,). Traceable and differentiable."""
-        given, _ = as_real_array("weights", weights), as_graph("graph", self)
+        self.check_single("graph")
+        given = as_real_array("weights", weights)
         if given.shape != (self.nnz,):
             raise ValueError(f"weights must have shape ({self.nnz},), but has shape {given.shape}")
         check_weights("weights", self.matrix.rows, self.matrix.cols, given)
@@ -142,65 +142,15 @@ class Graph:
             matrix = settle(matrix)
         return replace(self, matrix=matrix, dtype=given.dtype)
 
+    def check_single(self, name: str) -> None:
+        if self.padded and self.matrix.rows.ndim > 1:
+            raise ValueError(f"{name} is a stack of graphs; map over it with jax.vmap")
+
     def to_bcoo(self) -> BCOO:
         """The same entries as a BCOO."""
         indices = self.indices
         weights = jnp.where(indices[:, 0] == self.shape[0], 0, self.weights)
         return BCOO((weights, indices), shape=self.shape)
-
-
-def prepare(W: Any, mesh: Mesh | None = None) -> Graph:
-    """Index a matrix once, for any number of fast solves.
-
-    Args:
-        W: A BCOO, a BCSR, any SciPy sparse matrix or a dense array, with non-negative weights.
-            Repeated entries add up.
-        mesh: Split the entries evenly over these devices, for a graph that one cannot hold.
-            Under `jax.distributed`, every process passes the same W.
-
-    Example:
-        >>> jr.prepare([[1, 0, 2], [0, 3, 0]])
-        Graph(shape=(2, 3), nnz=3)
-    """
-    if mesh is None:
-        graph = as_graph("W", W)
-        on_host = isinstance(graph.matrix.rows, np.ndarray) and not is_traced(graph)
-        return replace(graph, matrix=to_device(graph.matrix)) if on_host else graph
-    entries = concrete_entries("W", W)
-    matrix = index_on_mesh(entries, as_auto_mesh(mesh), whole=True)
-    if isinstance(W, Graph):
-        return replace(W, matrix=matrix)
-    return Graph(matrix, entries.shape, len(entries.rows), entries.weights.dtype)
-
-
-def prepare_shares(share: Any, mesh: Mesh) -> Graph:
-    """One graph from the entries that the processes of `jax.distributed` each loaded.
-
-    Every process calls this with a matrix of the whole graph's shape that holds its own entries,
-    and the graph is their sum. Its entries go device by device, each padded to the same number.
-    """
-    entries = concrete_entries("share", share)
-    matrix = index_on_mesh(entries, as_auto_mesh(mesh), whole=False)
-    return Graph(matrix, entries.shape, len(matrix.rows), entries.weights.dtype)
-
-
-def as_graph(name: str, source: Any) -> Graph:
-    """`prepare`, with the caller's name for the argument in any error."""
-    if isinstance(source, Graph):
-        if source.padded and source.matrix.rows.ndim > 1:
-            raise ValueError(f"{name} is a stack of graphs; map over it with jax.vmap")
-        return source
-    rows, cols, weights, shape = entries = read_entries(name, source)
-    graph = partial(Graph, shape=shape, nnz=len(rows), dtype=weights.dtype)
-    if not is_traced((rows, cols)):
-        known = _checked(name, entries)
-        if not is_traced(weights):
-            return graph(index_on_host(known))
-        # With traced weights, only the device can tell padding from a mistake.
-        if not classify(known)[0].any():
-            pattern = entries._replace(weights=np.ones(len(rows), bool))
-            return graph(index_on_host(pattern)).with_weights(weights)
-    return graph(index_on_device(rows, cols, weights, shape))
 
 
 @jax.jit
@@ -210,29 +160,3 @@ def _product(matrix: Matrix, x: Array) -> Array:
     # Nothing can be raised here for a stray entry of a traced matrix.
     y = y if matrix.degrees is not None else jnp.where((matrix.rows >= 0).all(), y, jnp.nan)
     return y[:, 0] if x.ndim == 1 else y
-
-
-def _checked(name: str, entries: Entries) -> Entries:
-    """With the weights on the host, or 0 where they are traced."""
-    values = concrete(entries.weights)
-    known = entries._replace(weights=0 if values is None else values)
-    check_indices(name, entries, classify(known)[1])
-    check_weights(name, entries.rows, entries.cols, entries.weights)
-    return known
-
-
-def concrete_entries(name: str, source: Any) -> Entries:
-    if isinstance(source, Graph) and not is_traced(source):
-        # Slicing on the device would compile for each size of graph.
-        matrix, count = as_graph(name, source).matrix, source.nnz
-        rows, cols = (np.asarray(x)[:count] for x in (matrix.rows, matrix.cols))
-        weights = np.ones(count) if matrix.weights is None else np.asarray(matrix.weights)[:count]
-        weights = np.where(rows < source.shape[0], weights, 0).astype(float_dtype(source.dtype))
-        return Entries(rows, cols, weights, source.shape)
-    entries = read_entries(name, source.to_bcoo() if isinstance(source, Graph) else source)
-    if is_traced(entries[:3]):
-        raise ValueError(
-            f"{name} is traced, so it cannot be split or stacked; do that outside jit and grad, "
-            "and pass new weights through with_weights"
-        )
-    return _checked(name, entries)

@@ -8,7 +8,8 @@ from typing import Any
 from jaxrank.files.edges import Network
 from jaxrank.files.options import Options
 from jaxrank.files.reading import read_file, read_frame, read_networkx
-from jaxrank.graph import Graph, as_graph, prepare
+from jaxrank.graph import Graph
+from jaxrank.preparing import as_graph, prepare
 
 
 def read_graph(path: str | os.PathLike[str], **options: Any) -> Graph:

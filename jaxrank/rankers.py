@@ -6,8 +6,8 @@ from jax.typing import ArrayLike
 
 from jaxrank.checks import check_square
 from jaxrank.frontend import run_solver
-from jaxrank.graph import as_graph
 from jaxrank.implicit import Method
+from jaxrank.preparing import as_graph
 from jaxrank.problem import UNIFORM
 from jaxrank.results import Ranking, Solution
 from jaxrank.solvers import Pair, Prior, named_single, solve

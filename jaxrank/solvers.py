@@ -7,8 +7,8 @@ from jax.typing import ArrayLike
 
 from jaxrank.checks import check_square
 from jaxrank.frontend import run_solver
-from jaxrank.graph import as_graph
 from jaxrank.implicit import Method
+from jaxrank.preparing import as_graph
 from jaxrank.results import Ranking, Solution
 from jaxrank.system import Normalize
 

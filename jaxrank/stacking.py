@@ -11,10 +11,11 @@ from jax.typing import ArrayLike
 
 from jaxrank.arrays import as_real_array, float_dtype, resize, to_device
 from jaxrank.checks import as_count
-from jaxrank.graph import Graph, concrete_entries
+from jaxrank.graph import Graph
 from jaxrank.indexing import index_to_fit
 from jaxrank.labels import Side
 from jaxrank.limits import check_size
+from jaxrank.preparing import concrete_entries
 
 
 @dataclass(frozen=True, eq=False)

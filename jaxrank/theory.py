@@ -17,8 +17,9 @@ from jax.typing import ArrayLike
 from jaxrank import checks
 from jaxrank.arrays import concrete, float_dtype, known_value
 from jaxrank.errors import ConvergenceError, no_contraction
-from jaxrank.graph import Graph, as_graph
+from jaxrank.graph import Graph
 from jaxrank.loops.certificate import allowance, column_norms
+from jaxrank.preparing import as_graph
 from jaxrank.problem import Problem, as_priors, cropped, pose
 from jaxrank.solvers import Pair, named_pair
 from jaxrank.system import RULES, Normalize, filled, singular_value

@@ -4,7 +4,8 @@ import tempfile
 import jax
 import pytest
 
-# Test processes may share one GPU.
+# Test processes may share one GPU, and do share the cores, where idle threads would spin.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 jax.config.update("jax_num_cpu_devices", 4)
 
@@ -50,6 +51,7 @@ def _release_compiled_code():
 @pytest.fixture(autouse=True)
 def _compile_quickly(request, monkeypatch):
     """On small graphs nearly all the time is compilation, and this halves it."""
-    quick = not (request.config.option.optimize or request.node.get_closest_marker("real_data"))
+    real = request.node.get_closest_marker("real_data")
+    quick = not (request.config.option.optimize or (real and not real.kwargs.get("small")))
     jax.config.update("jax_disable_most_optimizations", quick)
     monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", str(quick))

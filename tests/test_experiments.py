@@ -128,7 +128,7 @@ def test_no_protein_sees_its_own_labels(tmp_path):
         assert not np.allclose(cast(labels).scores[1], cast(altered).scores[1])
 
 
-@pytest.mark.real_data
+@pytest.mark.real_data(small=True)
 def test_theorem(tmp_path, capsys):
     theorem.main(["--quick", "--output", str(tmp_path)])
     printed = capsys.readouterr().out

@@ -15,7 +15,9 @@ CLAIMS = {
 }
 NAMES = [
     pytest.param(
-        path.stem, marks=[pytest.mark.real_data] * ("experiments" in path.read_text("utf-8"))
+        path.stem,
+        marks=[pytest.mark.real_data(small=path.stem == "5_theorem")]
+        * ("experiments" in path.read_text("utf-8")),
     )
     for path in sorted(FOLDER.glob("*.ipynb"))
 ]

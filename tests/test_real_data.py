@@ -101,6 +101,7 @@ def test_marvels_published_cohits():
 
 
 @pytest.mark.parametrize("case", range(4))
+@pytest.mark.real_data(small=True)
 def test_birankr(case):
     edges = pd.read_csv(datasets.data_file(f"birankr-cases/net_{case}.csv"))
     published = pd.read_csv(datasets.data_file(f"birankr-cases/net_{case}_ranking.csv"))

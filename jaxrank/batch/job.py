@@ -18,9 +18,10 @@ from jaxrank.arrays import as_real_array, first_true, float_dtype, not_finite
 from jaxrank.checks import as_count, check_choice
 from jaxrank.entries import check_indices, classify, read_entries
 from jaxrank.extras import need
-from jaxrank.graph import Graph, as_graph, concrete_entries
+from jaxrank.graph import Graph
 from jaxrank.labels import Labels, Side, as_groups
 from jaxrank.learning.layer import Layer
+from jaxrank.preparing import as_graph, concrete_entries, prepare
 
 Model = Callable[[Graph, Any], Array]
 
@@ -121,7 +122,7 @@ def define_job(
     if lowest.shape or math.isnan(lowest):
         raise ValueError(f"threshold must be a number, not {threshold!r}")
     check_choice("scored", scored, ("rows", "cols", None))
-    graph = as_graph("graph", graph)
+    graph = prepare(as_graph("graph", graph))
     labels = graph.side_labels(side)
     coupled = isinstance(model, Layer) and model.ranker == "birank"
     if scored is None and graph.labelled and graph.bipartite and not coupled:

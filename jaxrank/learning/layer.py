@@ -12,7 +12,8 @@ from jax import Array
 
 from jaxrank import checks
 from jaxrank.arrays import as_real_array, float_dtype
-from jaxrank.graph import Graph, as_graph
+from jaxrank.graph import Graph
+from jaxrank.preparing import as_graph
 from jaxrank.rankers import birank, pagerank
 from jaxrank.solvers import propagate
 from jaxrank.system import RULES, Normalize, damping_limit

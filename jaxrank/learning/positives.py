@@ -10,8 +10,8 @@ from scipy.special import ndtr
 
 from jaxrank.arrays import as_real_array, concrete, float_dtype
 from jaxrank.checks import as_count, as_scalar
-from jaxrank.graph import as_graph
 from jaxrank.labels import Side
+from jaxrank.preparing import as_graph
 
 # Of a column's highest score. A solve cannot tell apart what lies under its tolerance.
 FLOORS = {np.dtype(np.float32): 1e-5, np.dtype(np.float64): 1e-10}
