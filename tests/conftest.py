@@ -1,13 +1,16 @@
+import gc
 import os
 import tempfile
 
 import jax
 import pytest
 
-# Test processes may share one GPU, and do share the cores, where idle threads would spin.
-os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+# Test processes may share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 jax.config.update("jax_num_cpu_devices", 4)
+# Tracing is much of a test's time. It records pytest's deep stack, and makes many objects.
+jax.config.update("jax_traceback_in_locations_limit", 0)
+gc.set_threshold(100_000)
 
 
 def pytest_addoption(parser):

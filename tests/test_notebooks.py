@@ -13,14 +13,8 @@ CLAIMS = {
     "4_npf": "scores.F.round(3).tolist() == [0.439, 0.49] and fold['leave-one-out'].min() > 0.45",
     "5_theorem": "all(cases.measured <= cases.corrected) and any(cases.measured > cases.printed)",
 }
-NAMES = [
-    pytest.param(
-        path.stem,
-        marks=[pytest.mark.real_data(small=path.stem == "5_theorem")]
-        * ("experiments" in path.read_text("utf-8")),
-    )
-    for path in sorted(FOLDER.glob("*.ipynb"))
-]
+MARKS = {"4_npf": pytest.mark.real_data, "5_theorem": pytest.mark.real_data(small=True)}
+NAMES = [pytest.param(x.stem, marks=MARKS.get(x.stem, ())) for x in sorted(FOLDER.glob("*.ipynb"))]
 
 
 @pytest.mark.parametrize("name", NAMES)
