@@ -75,12 +75,14 @@ def test_pagerank_and_igraph(name):
     seeds[np.random.default_rng(0).choice(size, 5)] = [1, 2, 3, 4, 5]
     priors = np.stack([np.ones(size), seeds], axis=1)
     for alpha in (0.85, 0.99):
-        if alpha == 0.99 and name in ("ppi", "road"):
-            # igraph takes a minute here. On an undirected graph, each side of Co-HITS is PageRank.
-            theirs = [reference.coupled(W, x, x, alpha, "walk")[0] for x in priors.T]
-            theirs = [x / x.sum() for x in theirs]
-        else:
+        # Near 1, igraph can run without end, so a float64 solve takes its place.
+        if alpha == 0.85:
             theirs = [peer.personalized_pagerank(damping=alpha, reset=x.tolist()) for x in priors.T]
+        elif name in ("ppi", "road"):  # undirected, so each side of Co-HITS is PageRank
+            theirs = [reference.coupled(W, x, x, alpha, "walk")[0] for x in priors.T]
+        else:
+            theirs = reference.propagate(W.T, priors, alpha, "walk", digits=9).T
+        theirs = [np.divide(x, np.sum(x)) for x in theirs]
         tol = dense.default_tol("float32", alpha)
         dense.assert_certified(jr.pagerank(graph, priors, alpha), np.transpose(theirs), tol, alpha)
 
