@@ -75,8 +75,8 @@ def test_pagerank_and_igraph(name):
     seeds[np.random.default_rng(0).choice(size, 5)] = [1, 2, 3, 4, 5]
     priors = np.stack([np.ones(size), seeds], axis=1)
     for alpha in (0.85, 0.99):
-        # Near 1, igraph can run without end, so a float64 solve takes its place.
-        if alpha == 0.85:
+        # igraph is slow near 1 and can hang on web, so a float64 solve stands in.
+        if alpha == 0.85 and name != "web":
             theirs = [peer.personalized_pagerank(damping=alpha, reset=x.tolist()) for x in priors.T]
         elif name in ("ppi", "road"):  # undirected, so each side of Co-HITS is PageRank
             theirs = [reference.coupled(W, x, x, alpha, "walk")[0] for x in priors.T]
