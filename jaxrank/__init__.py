@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from jaxrank.graph import Graph
     from jaxrank.learning.fitting import Fit, FitError, fit
     from jaxrank.learning.layer import Layer
+    from jaxrank.learning.likelihood import log_loss
     from jaxrank.learning.positives import ranking_loss, split_known
     from jaxrank.loading import from_edges, from_networkx, read_graph
     from jaxrank.loops.driver import Status
@@ -26,6 +27,7 @@ _NAMES = {
     "graph": ["Graph"],
     "learning.fitting": ["Fit", "FitError", "fit"],
     "learning.layer": ["Layer"],
+    "learning.likelihood": ["log_loss"],
     "learning.positives": ["ranking_loss", "split_known"],
     "loading": ["from_edges", "from_networkx", "read_graph"],
     "loops.driver": ["Status"],

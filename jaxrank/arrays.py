@@ -17,7 +17,10 @@ def concrete(x: Any) -> NDArray[Any] | None:
     """`x` on the host, or None if `jit` or `vmap` hides it or other processes hold it."""
     if isinstance(x, jax.core.Tracer):
         x = lax.stop_gradient(x)  # `grad` alone hides nothing
-    return None if _is_hidden(x) else np.asarray(x)
+    if _is_hidden(x):
+        return None
+    # Ctrl-C ends JAX's own wait for a result, but not NumPy's.
+    return np.asarray(x.block_until_ready() if isinstance(x, jax.Array) else x)
 
 
 def _is_hidden(x: Any) -> bool:
@@ -35,9 +38,20 @@ def as_real_array(name: str, x: Any) -> Any:
     """`x` as a NumPy or JAX array, wherever it already lives."""
     if not isinstance(x, jax.Array):
         x = jnp.asarray(x) if is_traced(x) else np.asarray(x)
+    if isinstance(x, np.ndarray) and _would_wrap(x):
+        x = x.astype(np.float64)
     if not any(jnp.issubdtype(x.dtype, kind) for kind in (jnp.floating, jnp.integer, jnp.bool_)):
         raise ValueError(f"{name} must be a dense array of real numbers, but has dtype {x.dtype}")
     return x
+
+
+def _would_wrap(x: NDArray[Any]) -> bool:
+    """It holds integers that JAX would cut down to 32 bits without a word."""
+    if x.dtype == object:  # as Python's integers are, when they pass 64 bits
+        return all(isinstance(value, int | float) for value in x.flat)
+    if x.dtype.kind not in "iu" or x.dtype == jax.dtypes.canonicalize_dtype(x.dtype):
+        return False
+    return bool(x.size) and not -(2**31) <= int(x.min()) <= int(x.max()) < 2**31
 
 
 def float_dtype(*dtypes: Any) -> np.dtype[Any]:

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxrank.arrays import as_real_array, concrete, first_true, not_finite
@@ -16,7 +17,13 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
-def check_square(name: str, shape: tuple[int, int], bipartite: bool) -> None:
+def check_square(name: str, shape: tuple[int, int], bipartite: bool, dtype: np.dtype[Any]) -> None:
+    if shape[0] != shape[1] and min(shape) == 2 and dtype.kind in "iu":
+        pair = "edge_index" if shape[0] == 2 else "edges.T"
+        raise ValueError(
+            f"{name} must be a square matrix, but has shape {shape} and holds integers, so it "
+            f'looks like a list of edges; pass jr.from_edges(dict(zip(["source", "target"], {pair})))'
+        )
     if shape[0] != shape[1]:
         raise ValueError(
             f"{name} must be square, but has shape {shape}; solve and birank take any shape"
@@ -50,7 +57,7 @@ def as_count(name: str, value: Any) -> int:
 def as_step_count(name: str, value: Any) -> Any:
     value = as_scalar(name, value)
     if isinstance(value, jax.core.Tracer):
-        return value.astype(np.int32)
+        return jnp.where(value > 2**30, 2**30, value).astype(np.int32)
     if not value.is_integer():
         raise ValueError(f"{name} must be a whole number, but is {value}")
     return np.int32(min(value, np.iinfo(np.int32).max))

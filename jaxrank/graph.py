@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -13,18 +13,31 @@ from jax.experimental.sparse import BCOO
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
+from jaxrank.aligning import aligned, carries_labels
 from jaxrank.arrays import as_real_array, concrete, float_dtype, is_traced, resize
 from jaxrank.checks import as_vectors, check_choice
 from jaxrank.entries import check_weights
 from jaxrank.indexing import settle, stored_weights
-from jaxrank.labels import Labels, Side, as_groups
+from jaxrank.labels import Labels, Side
 from jaxrank.products.matrix import Matrix
 from jaxrank.products.multiply import multiply, ready
+from jaxrank.tracing import standard_promotion
+
+
+class Demand(NamedTuple):
+    """What `top_k` or `log_loss` needs of every solve that a model makes on the graph.
+
+    A model can be any function, so this travels with the graph that the model is handed.
+    """
+
+    floor: Any = None  # the smallest score to resolve
+    depth: Any = None  # how many of the best scores to resolve
+    ticket: Any = None  # by which the job can be cancelled
 
 
 @partial(
     jax.tree_util.register_dataclass,
-    data_fields=["matrix"],
+    data_fields=["matrix", "ends", "demand"],
     meta_fields=["shape", "nnz", "dtype", "padded", "labelled"],
     drop_fields=["names", "summary"],
 )
@@ -43,6 +56,9 @@ class Graph:
     labelled: bool = False
     names: tuple[Labels, Labels] | None = None  # one object twice, unless the graph is bipartite
     summary: str = ""  # how the file or table that it came from was understood
+    # Of a list of edges with one set of labels: which nodes are sources, and which are targets.
+    ends: tuple[Any, Any] | None = None
+    demand: Demand = Demand()  # noqa: RUF009
 
     def __repr__(self) -> str:
         return f"Graph(shape={self.shape}, nnz={self.nnz}{', labelled' * self.labelled})"
@@ -50,15 +66,15 @@ class Graph:
     def __matmul__(self, x: ArrayLike) -> Array:
         """The product with `x`, of shape (cols,) or (cols, batch). Traceable and differentiable."""
         self.check_single("graph")
-        x = as_vectors({"x": x}, self.shape[::-1])["x"]
+        x = as_vectors({"x": self.by_label("x", x, "cols")}, self.shape[::-1])["x"]
         padded = resize(x.astype(float_dtype(self.dtype, x.dtype)), self.matrix.shape[1] - 1)
         return resize(_product(self.matrix, padded), self.shape[0])
 
     @property
     def T(self) -> Self:
         """The transpose. It shares this graph's arrays, and its order of entries."""
-        names = self.names and self.names[::-1]
-        return replace(self, matrix=self.matrix.T, shape=self.shape[::-1], names=names)
+        names, ends = (pair and pair[::-1] for pair in (self.names, self.ends))
+        return replace(self, matrix=self.matrix.T, shape=self.shape[::-1], names=names, ends=ends)
 
     @property
     def row_labels(self) -> NDArray[Any]:
@@ -94,15 +110,24 @@ class Graph:
             )
         return labels[side == "cols"]
 
-    def prior(self, seeds: Any, side: Side = None) -> NDArray[Any]:
-        """A prior from a list of labels or a dict of weights, or a batch from a list of those."""
-        groups, batched = as_groups("seeds", seeds) or ([np.ravel(seeds).tolist()], False)
-        return self.named_prior("seeds", groups, batched, side)
+    def prior(self, seeds: Any, side: Side = None, *, skip_unknown: bool = False) -> NDArray[Any]:
+        """A prior from labels, or from weights by label in a dict or a Series.
 
-    def named_prior(self, name: str, groups: list[Any], batched: bool, side: Side) -> NDArray[Any]:
-        prior = self.side_labels(side).priors(name, groups).toarray().T
+        A list of those, or a DataFrame indexed by label, gives a batch. With `skip_unknown`, labels
+        that are not in the graph are left out.
+        """
+        named = seeds if carries_labels(seeds, lists_too=True) else np.ravel(seeds).tolist()
+        return self.by_label("seeds", named, side, True, skip_unknown)
+
+    def by_label(
+        self, name: str, x: Any, side: Side, lists_too: bool = False, skip_unknown: bool = False
+    ) -> Any:
+        """`x` in the order of that side's nodes. If it carries no labels, it is left as it is."""
+        if not carries_labels(x, lists_too):
+            return x
+        values = aligned(name, x, self.side_labels(side), skip_unknown)
         with np.errstate(over="ignore"):
-            return (prior if batched else prior[:, 0]).astype(float_dtype(self.dtype))
+            return values.astype(float_dtype(self.dtype))
 
     def with_labels(self, labels: Iterable[Any], col_labels: Iterable[Any] | None = None) -> Self:
         """With a label for each node, or for each row and each column of a bipartite graph."""
@@ -130,6 +155,11 @@ class Graph:
     def with_weights(self, weights: ArrayLike) -> Self:
         """The same entries with other weights, of shape (nnz,). Traceable and differentiable."""
         self.check_single("graph")
+        if self.labelled and hasattr(weights, "iloc"):
+            raise ValueError(
+                "weights is a pandas object, but a labelled graph's entries are not in a table's "
+                "order; pass an array in the order of graph.indices, or use jr.from_edges again"
+            )
         given = as_real_array("weights", weights)
         if given.shape != (self.nnz,):
             raise ValueError(f"weights must have shape ({self.nnz},), but has shape {given.shape}")
@@ -154,6 +184,7 @@ class Graph:
 
 
 @jax.jit
+@standard_promotion
 def _product(matrix: Matrix, x: Array) -> Array:
     columns = jnp.pad(x[:, None] if x.ndim == 1 else x, [(0, 1), (0, 0)])
     y = multiply(ready(matrix), columns)[:-1]

@@ -11,10 +11,12 @@ from jax.custom_derivatives import SymbolicZero
 
 from jaxrank.loops import methods
 from jaxrank.loops.certificate import Certificate
-from jaxrank.loops.driver import Goal, Outcome, Status, iterate
+from jaxrank.loops.driver import Outcome, Status, iterate
 from jaxrank.loops.equations import Equations
+from jaxrank.loops.goal import Goal
 from jaxrank.products.tiles import in_tiles, in_whole_vectors, tile_width
 from jaxrank.system import System, filled
+from jaxrank.tracing import standard_promotion
 
 Method = Literal["auto", "power"]
 
@@ -44,6 +46,7 @@ def fixed_point(
 
 
 @jax.jit
+@standard_promotion
 def _run(system: System, priors: Sequence[Array], shares: Sequence[Array], task: Task) -> Outcome:
     if system.coupled and len(priors[0]) > len(priors[1]):
         # Eliminating the larger side leaves shorter vectors to work on.
@@ -61,15 +64,18 @@ def _run(system: System, priors: Sequence[Array], shares: Sequence[Array], task:
         method = methods.bicgstab(system.matrix.shape[0], priors[0].dtype)
 
     # Each tile is solved from start to finish, so that nothing else is as large as the batch.
-    def run_tile(priors: Sequence[Array], init: Sequence[Array] | None, status: Array) -> Outcome:
+    def run_tile(
+        priors: Sequence[Array], init: Sequence[Array] | None, floor: Array | None, status: Array
+    ) -> Outcome:
         equations = Equations(maps, filled(priors, len(status)), task.certificate, eliminate)
-        start = init and filled(init, len(status))
-        outcome = iterate(equations, shares, method, task.goal, start, status)
+        goal, start = replace(task.goal, floor=floor), init and filled(init, len(status))
+        outcome = iterate(equations, shares, method, goal, start, status)
         kept = _kept(outcome, task)
         return outcome._replace(blocks=[jnp.where(kept, x[:-1], jnp.nan) for x in outcome.blocks])
 
     width = tile_width(max(system.matrix.shape))
-    return in_tiles(in_whole_vectors(run_tile), width, priors, task.init, task.status)
+    columns = priors, task.init, task.goal.floor, task.status
+    return in_tiles(in_whole_vectors(run_tile), width, *columns)
 
 
 def _kept(outcome: Outcome, task: Task) -> Array:
@@ -80,6 +86,7 @@ def _kept(outcome: Outcome, task: Task) -> Array:
     return converged | (outcome.status == Status.UNFINISHED) | imprecise
 
 
+@standard_promotion
 def _fixed_point_jvp(primals: Any, tangents: Any) -> tuple[Outcome, Outcome]:
     """From x = M x + b follows (I − M) dx = dM x + db."""
     system, priors, shares, task = primals
@@ -95,12 +102,22 @@ def _fixed_point_jvp(primals: Any, tangents: Any) -> tuple[Outcome, Outcome]:
 
     # A derivative starts afresh, is never left unfinished, and fails wherever its solve did.
     status = jnp.where(_kept(outcome, task), jnp.int32(Status.UNFINISHED), outcome.status)
-    goal = replace(task.goal, widen=True, margin=1)
+    goal = replace(task.goal, depth=None, widen=True, margin=1)
     forward = replace(task, goal=goal, init=None, status=status, keep_unfinished=False)
     backward = replace(forward, certificate=task.certificate.T)
 
     def solver(system: System, task: Task) -> Callable[[Any, Array], Array]:
-        return lambda _, b: jnp.concatenate(_run(system, split(b), ones, task).blocks)
+        @standard_promotion
+        def solve(_: Any, b: Array) -> Array:
+            floor = task.goal.floor
+            if floor is not None:
+                # A far node's slope has as far to come as its score had, so it is solved as deep.
+                total = lax.stop_gradient(sum(abs(x).sum(axis=0) for x in outcome.blocks))
+                floor = floor / jnp.where(total > 0, total, 1) * abs(b).max(axis=0)
+            deep = replace(task, goal=replace(task.goal, floor=floor))
+            return jnp.concatenate(_run(system, split(b), ones, deep).blocks)
+
+        return solve
 
     slope = lax.custom_linear_solve(
         lambda x: x - jnp.concatenate(_apply(system, split(x))),

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
-from jax import Array
+from jax import Array, lax
 from jax.experimental.multihost_utils import process_allgather
 from jax.sharding import Mesh
 
@@ -23,6 +23,7 @@ from jaxrank.products.meshes import split_over
 from jaxrank.products.multiply import lay_out, weighted_degrees
 from jaxrank.products.planning import Plan, cheapest_plans, fixed_plans
 from jaxrank.products.tables import Tables
+from jaxrank.tracing import standard_promotion
 
 # Small graphs are padded to one of these sizes, so that they share compiled code.
 SMALL_SIZES = (64, 256, 1024)
@@ -104,6 +105,7 @@ def index_on_mesh(entries: Entries, mesh: Mesh, *, whole: bool) -> Matrix:
 
 
 @partial(jax.jit, static_argnames="shape")
+@standard_promotion
 def index_on_device(rows: Array, cols: Array, weights: Array, shape: tuple[int, int]) -> Matrix:
     """For indices that may be traced."""
     wide = jnp.promote_types(rows.dtype, jnp.int32)
@@ -125,13 +127,21 @@ def index_on_device(rows: Array, cols: Array, weights: Array, shape: tuple[int, 
 def stored_weights(weights: Any, capacity: int) -> Any:
     """Padded, and in the working precision."""
     dtype = float_dtype(weights.dtype)
+    tiny = np.finfo(dtype).tiny
+    # Were they to count as 0, a node whose weights are all tiny would silently lose its edges.
     if isinstance(weights, np.ndarray):
-        # Were they to count as 0, a node whose weights are all tiny would silently lose its edges.
-        weights = np.where(weights > 0, np.maximum(weights.astype(dtype), np.finfo(dtype).tiny), 0)
+        weights = np.where(weights > 0, np.maximum(weights.astype(dtype), tiny), 0)
+    elif jnp.issubdtype(weights.dtype, jnp.floating):
+        # A device's arithmetic takes a subnormal number for 0, so only its bits can tell.
+        bits = lax.bitcast_convert_type(weights, f"int{8 * weights.dtype.itemsize}")
+        weights = weights.astype(dtype)
+        lost = (bits << 1 != 0) & (abs(weights) < tiny)
+        weights += jnp.where(lost, jnp.where(bits < 0, -tiny, tiny), 0)
     return resize(weights.astype(dtype), capacity)
 
 
 @jax.jit
+@standard_promotion
 def settle(matrix: Matrix) -> Matrix:
     """With its weights laid out and its degrees summed, once for all solves."""
     matrix = lay_out(matrix)

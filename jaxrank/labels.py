@@ -1,14 +1,12 @@
-"""The names of a graph's nodes, and seeds that are given by name. Nothing here is compiled."""
+"""The names of a graph's nodes. Nothing here is compiled."""
 
 import difflib
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Sequence, Set
 from functools import cached_property
-from numbers import Real
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 Side = Literal["rows", "cols"] | None
 
@@ -23,6 +21,11 @@ class Labels:
 
     @classmethod
     def checked(cls, name: str, names: Iterable[Any], size: int) -> Self:
+        is_in_order = not isinstance(names, dict) or list(names.values()) == list(range(size))
+        if isinstance(names, set | frozenset) or not is_in_order:
+            raise ValueError(
+                f"{name} must be a list in the order of the nodes, not a {type(names).__name__}"
+            )
         labels = cls(size, as_names(names))
         if len(labels.values) != size or len(labels._index) != size:
             raise ValueError(
@@ -44,35 +47,32 @@ class Labels:
     def at(self, positions: NDArray[Any]) -> NDArray[Any]:
         return positions if self.names is None else self.names[positions]
 
-    def positions(self, name: str, wanted: Any) -> NDArray[np.int64]:
-        """Of each label in `wanted`. `name` is the argument's, for any error."""
+    def same_as(self, other: "Labels") -> bool:
+        return self is other or self.values.tolist() == other.values.tolist()
+
+    def find(self, wanted: Iterable[Any]) -> NDArray[np.int64]:
+        """The position of each label, or −1 for one that is not here."""
+        return np.array([self._index.get(label, -1) for label in as_list(wanted)], np.int64)
+
+    def positions(
+        self, name: str, wanted: Any, skip_unknown: bool = False, cure: str = "skip_unknown=True"
+    ) -> NDArray[np.int64]:
+        """`find`, which refuses unknown labels unless they are to be skipped and some are known.
+
+        An error has the argument's `name`, and the `cure` by which its caller would skip them.
+        """
         wanted = [wanted] if isinstance(wanted, str) else wanted
         if self.names is None:
             return self._indices(name, list(wanted) if isinstance(wanted, Set) else wanted)
-        wanted = wanted.tolist() if hasattr(wanted, "tolist") else list(wanted)
+        wanted = as_list(wanted)
         try:
-            return np.array([self._index[label] for label in wanted], np.int64)
-        except KeyError as error:
-            raise ValueError(self._unknown(name, error.args[0])) from None
+            found = self.find(wanted)
         except TypeError:
             raise ValueError(f"{name} must hold labels, not {wanted!r:.80}") from None
-
-    def priors(self, name: str, groups: Iterable[Any]) -> csr_array:
-        """A row for each group: a dict of weights, or labels that get 1 each."""
-        nodes, weights, ends = list[Any](), list[Any](), [0]
-        for group in groups:
-            group = group if isinstance(group, Mapping) else dict.fromkeys(group, 1)
-            if not group:
-                raise ValueError(f"{name} names no node")
-            if odd := [label for label, x in group.items() if not _is_number(x)]:
-                raise ValueError(
-                    f"{name} gives {odd[0]!r} the weight {group[odd[0]]!r}, not a finite number"
-                )
-            nodes += group.keys()
-            weights += group.values()
-            ends.append(len(nodes))
-        parts = np.array(weights, float), self.positions(name, nodes), ends
-        return csr_array(parts, shape=(len(ends) - 1, self.size))
+        unknown = [wanted[at] for at in np.flatnonzero(found < 0)]
+        if unknown and not (skip_unknown and len(unknown) < len(wanted)):
+            raise ValueError(self._unknown(name, list(dict.fromkeys(unknown)), wanted, cure))
+        return found
 
     @cached_property
     def _index(self) -> dict[Any, int]:
@@ -83,7 +83,7 @@ class Labels:
         if nodes.ndim != 1 or (nodes.size and not np.issubdtype(nodes.dtype, np.integer)):
             raise ValueError(
                 f"{name} must be a vector of node indices, since the graph has no labels, but has "
-                f"shape {nodes.shape} and dtype {nodes.dtype}"
+                f"shape {nodes.shape} and dtype {nodes.dtype}; with_labels gives a graph its labels"
             )
         if (outside := np.flatnonzero((nodes < 0) | (nodes >= self.size))).size:
             at = outside[0]
@@ -92,48 +92,39 @@ class Labels:
             )
         return nodes.astype(np.int64)
 
-    def _unknown(self, name: str, label: Any) -> str:
+    def _unknown(self, name: str, unknown: Sequence[Any], wanted: Sequence[Any], cure: str) -> str:
+        message = (
+            f"{name} names {unknown[0]!r}, which is not in the graph; {self._hint(unknown[0])}"
+        )
+        if (total := len(set(wanted))) == 1:
+            return message
+        message = message if message.endswith("?") else message + "."
+        if total == len(unknown):
+            return f"{message} None of its {total:,} labels is in the graph"
+        return (
+            f"{message} Of its {total:,} labels, the graph has {total - len(unknown):,} and lacks "
+            f"{len(unknown):,}; to go on without those, pass {cure}"
+        )
+
+    def _hint(self, label: Any) -> str:
         text = str(label).casefold()
         folded = {str(x).casefold(): x for x in self._index}
         pool = list(folded)
         if len(pool) > MOST_COMPARED:
             pool = [x for x in pool if x[:2] == text[:2] or x[-2:] == text[-2:]][:MOST_COMPARED]
-        near = [text] if text in folded else difflib.get_close_matches(text, pool)
-        if near:
-            hint = f"did you mean {' or '.join(repr(folded[x]) for x in near)}?"
-        else:
-            hint = f"its labels begin {', '.join(map(repr, self.values[:3].tolist()))}"
-        return f"{name} names {label!r}, which is not in the graph; {hint}"
+        if near := [text] if text in folded else difflib.get_close_matches(text, pool):
+            return f"did you mean {' or '.join(repr(folded[x]) for x in near)}?"
+        return f"its labels begin {', '.join(map(repr, self.values[:3].tolist()))}"
+
+
+def as_list(labels: Iterable[Any]) -> list[Any]:
+    """Of Python's own objects, from a column of NumPy, pandas, Arrow or polars."""
+    for method in ("tolist", "to_pylist"):
+        if hasattr(labels, method):
+            return getattr(labels, method)()
+    return list(labels)
 
 
 def as_names(names: Iterable[Any]) -> NDArray[Any]:
     """An array with one element for each label, even where labels are tuples."""
-    return np.fromiter(names.tolist() if hasattr(names, "tolist") else names, object)
-
-
-def as_groups(name: str, seeds: Any) -> tuple[list[Any], bool] | None:
-    """Seeds by name: a group for each column, and whether they are a batch. None for an array."""
-    if hasattr(seeds, "iloc") and seeds.ndim == 1 and seeds.dtype.kind in "biuf":
-        if type(seeds.index).__name__ == "RangeIndex" or not seeds.index.is_unique:
-            raise ValueError(
-                f"{name} is a Series of numbers, which could be labels or weights; pass "
-                ".tolist() for labels, or .to_dict() for weights by label"
-            )
-        seeds = seeds.to_dict()
-    if isinstance(seeds, str):
-        return [[seeds]], False
-    if isinstance(seeds, list | tuple) and seeds and all(map(_is_group, seeds)):
-        return list(seeds), True
-    is_text = getattr(getattr(seeds, "dtype", None), "kind", None) in ("U", "O", "T")
-    if is_text and seeds.ndim == 1:
-        return [seeds.tolist()], False
-    return ([seeds], False) if _is_group(seeds) or isinstance(seeds, tuple) else None
-
-
-def _is_group(x: Any) -> bool:
-    return isinstance(x, list | Mapping | Set) and not isinstance(x, frozenset)
-
-
-def _is_number(x: Any) -> bool:
-    scalar = isinstance(x, Real) or getattr(x, "shape", None) == ()
-    return scalar and bool(np.isfinite(x))
+    return np.fromiter(as_list(names), object)

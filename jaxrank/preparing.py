@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from jax.sharding import Mesh
 
+from jaxrank.aligning import is_frame, is_numbering
 from jaxrank.arrays import concrete, float_dtype, is_traced, to_device
 from jaxrank.entries import Entries, check_indices, check_weights, classify, read_entries
 from jaxrank.graph import Graph
@@ -19,7 +20,7 @@ def prepare(W: Any, mesh: Mesh | None = None) -> Graph:
 
     Args:
         W: A BCOO, a BCSR, any SciPy sparse matrix or a dense array, with non-negative weights.
-            Repeated entries add up.
+            Repeated entries add up. A DataFrame is a matrix whose axes label its nodes.
         mesh: Split the entries evenly over these devices, for a graph that one cannot hold.
             Under `jax.distributed`, every process passes the same W.
 
@@ -31,6 +32,7 @@ def prepare(W: Any, mesh: Mesh | None = None) -> Graph:
         graph = as_graph("W", W)
         on_host = isinstance(graph.matrix.rows, np.ndarray) and not is_traced(graph)
         return replace(graph, matrix=to_device(graph.matrix)) if on_host else graph
+    W = as_graph("W", W) if is_frame(W) else W
     entries = concrete_entries("W", W)
     matrix = index_on_mesh(entries, as_auto_mesh(mesh), whole=True)
     if isinstance(W, Graph):
@@ -54,6 +56,8 @@ def as_graph(name: str, source: Any) -> Graph:
     if isinstance(source, Graph):
         source.check_single(name)
         return source
+    if is_frame(source):
+        return _from_frame(name, source)
     rows, cols, weights, shape = entries = read_entries(name, source)
     graph = partial(Graph, shape=shape, nnz=len(rows), dtype=weights.dtype)
     if not is_traced((rows, cols)):
@@ -67,6 +71,22 @@ def as_graph(name: str, source: Any) -> Graph:
     return graph(index_on_device(rows, cols, weights, shape))
 
 
+def _from_frame(name: str, frame: Any) -> Graph:
+    """A matrix with labels. If both axes have the same ones, in any order, they are one set."""
+    numbered = is_numbering(frame.index), is_numbering(frame.columns)
+    if all(numbered):
+        return as_graph(name, frame.to_numpy())
+    one_set = set(frame.index) == set(frame.columns)
+    if numbered[0] and not one_set:
+        raise ValueError(
+            f"{name} is a DataFrame with named columns and pandas's default index; if it lists "
+            "edges, use jr.from_edges, and if it is a matrix, index it by label or pass .to_numpy()"
+        )
+    if one_set and frame.index.is_unique and frame.columns.is_unique:
+        return as_graph(name, frame.loc[:, frame.index].to_numpy()).with_labels(frame.index)
+    return as_graph(name, frame.to_numpy()).with_labels(frame.index, frame.columns)
+
+
 def _checked(name: str, entries: Entries) -> Entries:
     """With the weights on the host, or 0 where they are traced."""
     values = concrete(entries.weights)
@@ -77,6 +97,7 @@ def _checked(name: str, entries: Entries) -> Entries:
 
 
 def concrete_entries(name: str, source: Any) -> Entries:
+    source = as_graph(name, source) if is_frame(source) else source
     if isinstance(source, Graph) and not is_traced(source):
         # Slicing on the device would compile for each size of graph.
         matrix, count = as_graph(name, source).matrix, source.nnz

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, cast
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ from jax import Array
 from jaxrank import checks
 from jaxrank.arrays import float_dtype, is_traced, resize, to_device
 from jaxrank.graph import Graph
-from jaxrank.labels import Side, as_groups
+from jaxrank.labels import Side
 from jaxrank.products.matrix import Matrix
 from jaxrank.system import RULES, Normalize, Rule, System
 
@@ -83,7 +83,14 @@ def pose(
     checks.check_choice("normalize", normalize, RULES)
     uniform = all(prior is UNIFORM for prior in priors.values())
     priors = dict.fromkeys(priors) if uniform else priors
-    priors, init = as_priors(graph, priors), checks.as_vectors(init, graph.shape)
+    if uniform and len(priors) == 2 and graph.ends is not None:
+        # Only the sources are rows and only the targets columns, as if they had been read so.
+        shares = (end.astype(float_dtype(graph.dtype)) for end in graph.ends)
+        priors, uniform = (
+            dict(zip(priors, (x / x.sum(dtype=x.dtype) for x in shares), strict=True)),
+            False,
+        )
+    priors, init = as_priors(graph, priors), _as_starts(graph, init)
     checks.check_batches(priors, init)
     dtype = float_dtype(graph.dtype, *(x.dtype for x in priors.values() if x is not None))
     checks.check_finite(init, dtype)
@@ -103,11 +110,19 @@ def pose(
 
 def as_priors(graph: Graph, given: Mapping[str, Any]) -> dict[str, Any]:
     """As arrays. A dict names its nodes, and on a labelled graph so does a list."""
-    priors = dict(given)
-    for (name, prior), side in zip(given.items(), ("rows", "cols"), strict=False):
-        if (graph.labelled or isinstance(prior, Mapping)) and (named := as_groups(name, prior)):
-            priors[name] = graph.named_prior(name, *named, cast(Side, side))
-    return checks.as_vectors(priors, graph.shape)
+    return _as_vectors(graph, given, lists_too=graph.labelled)
+
+
+def _as_starts(graph: Graph, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The same for `init`. It is only a start, so its labels need not all be in the graph."""
+    return _as_vectors(graph, given, skip_unknown=True)
+
+
+def _as_vectors(graph: Graph, given: Mapping[str, Any], **matching: bool) -> dict[str, Any]:
+    sides: tuple[Side, Side] = "rows", "cols"
+    pairs = zip(given.items(), sides, strict=False)
+    vectors = {name: graph.by_label(name, x, side, **matching) for (name, x), side in pairs}
+    return checks.as_vectors(vectors, graph.shape)
 
 
 def _unpadded(x: Any, count: Array) -> Any:

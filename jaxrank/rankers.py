@@ -23,6 +23,8 @@ def pagerank(
     max_iter: ArrayLike | None = None,
     init: Ranking | ArrayLike | None = None,
     allow_unconverged: bool = False,
+    *,
+    floor: ArrayLike | None = None,
 ) -> Ranking:
     """PageRank: the share of its time that a random walk spends at each node.
 
@@ -42,18 +44,19 @@ def pagerank(
         0.235 0.353 0.412
     """
     graph = as_graph("W", W)
-    check_square("W", graph.shape, graph.bipartite)
+    check_square("W", graph.shape, graph.bipartite, graph.dtype)
     # Returning what leaks at dead ends to the prior only rescales the scores.
     blocks, report = run_solver(
         graph.T,
         {"prior": UNIFORM if prior is None else prior},
         {"alpha": alpha},
-        named_single(init),
+        named_single(init, graph),
         normalize="walk",
         method=method,
         tol=tol,
         max_iter=max_iter,
         allow_unconverged=allow_unconverged,
+        floor=floor,
         distribution=True,
     )
     return Ranking(*blocks, **report)
@@ -71,6 +74,8 @@ def birank(
     max_iter: ArrayLike | None = None,
     init: Pair | None = None,
     allow_unconverged: bool = False,
+    *,
+    floor: ArrayLike | None = None,
 ) -> Solution:
     """Rank both sides of a bipartite graph: `solve`, normalised, with priors that may be left out.
 
@@ -85,4 +90,4 @@ def birank(
     if row_prior is None and col_prior is None:
         row_prior = col_prior = UNIFORM
     options = normalize, method, tol, max_iter, init, allow_unconverged
-    return solve(as_graph("W", W), row_prior, col_prior, alpha, beta, *options)
+    return solve(as_graph("W", W), row_prior, col_prior, alpha, beta, *options, floor=floor)

@@ -29,6 +29,7 @@ class Report:
     norm: Array
     status: Array
     names: tuple[Labels, Labels] | None = field(default=None, repr=False)  # not in the pytree
+    ends: tuple[Any, Any] | None = field(default=None, repr=False)  # nor is this
 
     @property
     def converged(self) -> Array:
@@ -44,8 +45,7 @@ class Report:
 
     def to_columns(self, graph: Graph | None = None) -> dict[str, Any]:
         """The columns of `to_table`, as NumPy arrays."""
-        if (names := self.names if graph is None else graph.all_labels) is None:
-            raise ValueError("labels do not pass through JAX's functions; pass the original graph")
+        names, ends = self._labels(graph)
         sides = {side: np.asarray(x) for side, x in self._sides().items()}
         if any(len(x) != len(own) for x, own in zip(sides.values(), names, strict=False)):
             raise ValueError("these scores are not of that graph's shape")
@@ -55,8 +55,35 @@ class Report:
         nodes = [labels.values for labels in names[: len(sides)]]
         if len(sides) == 2:
             columns["side"] = np.repeat(list(sides), list(map(len, nodes)))[order.ravel()]
-        columns["node"] = np.concatenate(nodes)[order.ravel()]
-        return {**columns, "score": np.take_along_axis(scores.T, order, -1).ravel()}
+        # NumPy would make floats of signed and unsigned integers together.
+        common = None if len({x.dtype for x in nodes}) == 1 else object
+        columns["node"] = np.concatenate(nodes, dtype=common)[order.ravel()]
+        columns["score"] = np.take_along_axis(scores.T, order, -1).ravel()
+        if ends is None or len(sides) == 1:
+            return columns
+        kept = np.concatenate(ends)[order.ravel()] | (columns["score"] != 0)
+        return {name: column[kept] for name, column in columns.items()}
+
+    def in_order_of(self, graph: Graph) -> list[Any]:
+        """Each side's scores, matched by label to another graph. Its new nodes get 0."""
+        sides = list(self._sides().values())
+        for side, (own, other) in enumerate(zip(self.names or (), graph.names or (), strict=False)):
+            if side < len(sides) and own.names is not None and own is not other:
+                places = own.find(other.values)
+                sides[side] = (sides[side][np.maximum(places, 0)].T * (places >= 0)).T
+        return sides
+
+    def _labels(self, graph: Graph | None) -> tuple[tuple[Labels, Labels], Any]:
+        """Those of both sides, and the graph's `ends`."""
+        names, ends = (self.names, self.ends) if graph is None else (graph.all_labels, graph.ends)
+        if names is None:
+            raise ValueError("labels do not pass through JAX's functions; pass the original graph")
+        is_labelled = self.names is not None and self.names[0].names is not None
+        if is_labelled and not all(map(Labels.same_as, self.names or (), names)):
+            raise ValueError(
+                "these scores have their own labels, which that graph's are not; drop it"
+            )
+        return names, ends
 
     def _sides(self) -> dict[str, Array]:
         raise NotImplementedError
@@ -84,5 +111,5 @@ class Ranking(Report):
 
 
 _REPORTED = ["iterations", "error_bound", "norm", "status"]
-jax.tree_util.register_dataclass(Solution, [*_REPORTED, "rows", "cols"], [], ["names"])
-jax.tree_util.register_dataclass(Ranking, [*_REPORTED, "scores"], [], ["names"])
+jax.tree_util.register_dataclass(Solution, [*_REPORTED, "rows", "cols"], [], ["names", "ends"])
+jax.tree_util.register_dataclass(Ranking, [*_REPORTED, "scores"], [], ["names", "ends"])

@@ -7,6 +7,7 @@ from jax.typing import ArrayLike
 
 from jaxrank.checks import check_square
 from jaxrank.frontend import run_solver
+from jaxrank.graph import Graph
 from jaxrank.implicit import Method
 from jaxrank.preparing import as_graph
 from jaxrank.results import Ranking, Solution
@@ -28,6 +29,8 @@ def solve(
     max_iter: ArrayLike | None = None,
     init: Pair | None = None,
     allow_unconverged: bool = False,
+    *,
+    floor: ArrayLike | None = None,
 ) -> Solution:
     """Solve the coupled system, with a bound on the error and implicit gradients.
 
@@ -43,11 +46,13 @@ def solve(
         beta: The same in the second equation; `alpha` by default. They cannot both be 1.
         normalize: How to divide H by its degrees: None, "symmetric", "walk", "mean" or "bgrm".
         method: "auto" for conjugate gradients, or "power" for plain iteration.
-        tol: The relative error to stay within. By default 1e-5 in float32 and 1e-10 in float64,
-            widened to what the precision can show as α nears 1.
+        tol: The relative error to stay within, of the whole and of the part that came over edges.
+            By default 1e-5 in float32 and 1e-10 in float64, widened to what the precision can show as α nears 1.
         max_iter: The most steps to take. By default, as many as convergence can need.
         init: Where to start: an earlier `Solution`, or a pair (rows, cols).
         allow_unconverged: Return an unfinished solve's last iterate, flagged in `status`.
+        floor: Resolve small scores too: each one above this is right to about 0.1%, and so are
+            the gradients through it. 0 resolves every score that does not underflow.
 
     Raises:
         ValueError: For bad input.
@@ -59,18 +64,20 @@ def solve(
         >>> print(f"{solution.rows[0]:.4f} {solution.cols[0]:.4f}")
         0.6667 0.3333
     """
+    graph = as_graph("H", H)
     blocks, report = run_solver(
-        as_graph("H", H),
+        graph,
         {"row_prior": row_prior, "col_prior": col_prior},
         {"alpha": alpha, "beta": alpha if beta is None else beta},
-        named_pair(init),
+        named_pair(init, graph),
         normalize=normalize,
         method=method,
         tol=tol,
         max_iter=max_iter,
         allow_unconverged=allow_unconverged,
+        floor=floor,
     )
-    return Solution(*blocks, **report)
+    return Solution(*blocks, **report, ends=graph.ends)
 
 
 def propagate(
@@ -83,6 +90,8 @@ def propagate(
     max_iter: ArrayLike | None = None,
     init: Ranking | ArrayLike | None = None,
     allow_unconverged: bool = False,
+    *,
+    floor: ArrayLike | None = None,
 ) -> Ranking:
     """Spread a prior over a square matrix: APPNP, label spreading, random walk with restart.
 
@@ -98,32 +107,33 @@ def propagate(
         7.000 4.000 1.000
     """
     graph = as_graph("H", H)
-    check_square("H", graph.shape, graph.bipartite)
+    check_square("H", graph.shape, graph.bipartite, graph.dtype)
     blocks, report = run_solver(
         graph,
         {"prior": prior},
         {"alpha": alpha},
-        named_single(init),
+        named_single(init, graph),
         normalize=normalize,
         method=method,
         tol=tol,
         max_iter=max_iter,
         allow_unconverged=allow_unconverged,
+        floor=floor,
     )
     return Ranking(*blocks, **report)
 
 
-def named_pair(init: Pair | None) -> dict[str, Any]:
+def named_pair(init: Pair | None, graph: Graph) -> dict[str, Any]:
     if init is None:
         return {}
     if isinstance(init, Solution):
-        init = init.rows, init.cols
+        init = init.in_order_of(graph)
     if not isinstance(init, tuple | list) or len(init) != 2:
         raise ValueError(f"init must be a Solution or a pair (rows, cols), not {init!r:.80}")
     return {"init[0]": init[0], "init[1]": init[1]}
 
 
-def named_single(init: Ranking | ArrayLike | None) -> dict[str, Any]:
+def named_single(init: Ranking | ArrayLike | None, graph: Graph) -> dict[str, Any]:
     if init is None:
         return {}
-    return {"init": init.scores if isinstance(init, Ranking) else init}
+    return {"init": init.in_order_of(graph)[0] if isinstance(init, Ranking) else init}

@@ -1,7 +1,7 @@
 """Different small graphs, padded to one size and stacked for `vmap`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -9,13 +9,14 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxrank.aligning import aligned, carries_labels, is_frame
 from jaxrank.arrays import as_real_array, float_dtype, resize, to_device
 from jaxrank.checks import as_count
 from jaxrank.graph import Graph
 from jaxrank.indexing import index_to_fit
-from jaxrank.labels import Side
+from jaxrank.labels import Labels, Side
 from jaxrank.limits import check_size
-from jaxrank.preparing import concrete_entries
+from jaxrank.preparing import as_graph, concrete_entries
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,14 +26,26 @@ class Stack:
     Attributes:
         graphs: A `Graph` with a leading axis, to map over with `vmap` or `scan`.
         shapes: Each graph's own shape.
+        names: The labels of each graph's rows and columns, or None if it has none.
     """
 
     graphs: Graph
     shapes: Sequence[tuple[int, int]]
+    names: Sequence[tuple[Labels, Labels] | None]
 
-    def pad(self, arrays: Sequence[ArrayLike], side: Side = "rows") -> Array:
-        """One array for each graph, with a row for each node, padded with zeros and stacked."""
-        given = [np.asarray(as_real_array("arrays", x)) for x in arrays]
+    def pad(self, arrays: Sequence[Any], side: Side = "rows") -> Array:
+        """One array for each graph, with a row for each node, padded with zeros and stacked.
+
+        A dict, a Series or a DataFrame is matched to its graph by label.
+        """
+        given = list(arrays)
+        for at, (x, size, names) in enumerate(
+            zip(given, self._sizes(side), self.names, strict=False)
+        ):
+            if carries_labels(x, lists_too=False):
+                labels = names[side == "cols"] if names else Labels(size)
+                given[at] = aligned(f"arrays[{at}]", x, labels)
+        given = [np.asarray(as_real_array("arrays", x)) for x in given]
         if (found := [x.shape[:1] for x in given]) != [(size,) for size in self._sizes(side)]:
             raise ValueError(
                 f"arrays must have the lengths {self._sizes(side)!r:.80}, one for each graph's "
@@ -74,6 +87,7 @@ def stack(
         >>> print(*(x.round(3) for x in batch.crop(scores)))
         [0.5 0.5] [0.235 0.353 0.412]
     """
+    graphs = [as_graph(f"graphs[{i}]", x) if is_frame(x) else x for i, x in enumerate(graphs)]
     parts = [concrete_entries(f"graphs[{i}]", graph) for i, graph in enumerate(graphs)]
     if not parts:
         raise ValueError("graphs is empty")
@@ -92,4 +106,15 @@ def stack(
     matrix = to_device(jax.tree.map(lambda *leaves: np.stack(leaves), *matrices))
     dtype = float_dtype(*(part.weights.dtype for part in parts))
     graph = Graph(matrix, (rows, cols), entries, dtype, padded=True)
-    return Stack(graph, [part.shape for part in parts])
+    stacked = Stack(
+        graph, [part.shape for part in parts], [getattr(x, "names", None) for x in graphs]
+    )
+    ends = [getattr(x, "ends", None) for x in graphs]
+    if not any(ends):
+        return stacked
+    ends = [
+        x or [np.ones(n, bool) for n in part.shape] for x, part in zip(ends, parts, strict=True)
+    ]
+    sources, targets = zip(*ends, strict=True)
+    padded = stacked.pad(sources, "rows"), stacked.pad(targets, "cols")
+    return replace(stacked, graphs=replace(graph, ends=padded))

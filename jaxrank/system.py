@@ -16,6 +16,7 @@ from jaxrank.loops.methods import Multiply, scaled_by
 from jaxrank.loops.spectrum import Bounds, bound_singular_value
 from jaxrank.products.matrix import Matrix
 from jaxrank.products.multiply import multiply, ones, ready, weighted_degrees
+from jaxrank.tracing import standard_promotion, varying_alike
 
 Normalize = Literal["symmetric", "walk", "mean", "bgrm"] | None
 
@@ -140,7 +141,7 @@ class System:
         self, known: Bounds, good_enough: Callable[[Bounds], Array]
     ) -> tuple[Bounds, Array]:
         """Bounds on σ, and the vector that nears the first left singular one."""
-        start = ones(self.matrix.shape[0], self.alphas[0].dtype)
+        start = varying_alike(ones(self.matrix.shape[0], self.alphas[0].dtype), self)
         return bound_singular_value(*self.symmetric_form(), start, known, good_enough)
 
     def symmetric_form(self) -> tuple[Multiply, Multiply]:
@@ -188,6 +189,7 @@ class System:
 
 
 @partial(jax.jit, static_argnames=("rule", "dtype"))
+@standard_promotion
 def singular_value(matrix: Matrix, rule: Rule, dtype: Any) -> Array:
     """A tight upper bound on σ of the normalised matrix, or NaN if it is not valid."""
     system = System.build(lax.stop_gradient(matrix), [jnp.zeros((), dtype)] * 2, rule)
@@ -198,6 +200,7 @@ def singular_value(matrix: Matrix, rule: Rule, dtype: Any) -> Array:
 
 
 @partial(jax.jit, static_argnames=("rule", "dtype", "coupled"))
+@standard_promotion
 def damping_limit(matrix: Matrix, rule: Rule, dtype: Any, coupled: bool) -> Array:
     """At most 1, and `certify` passes any √(αβ) under it. It has first derivatives in weights."""
     system = System.build(matrix, [jnp.zeros((), dtype)] * 2, rule)

@@ -23,6 +23,7 @@ from jaxrank.preparing import as_graph
 from jaxrank.problem import Problem, as_priors, cropped, pose
 from jaxrank.solvers import Pair, named_pair
 from jaxrank.system import RULES, Normalize, filled, singular_value
+from jaxrank.tracing import standard_promotion, varying_alike
 
 __all__ = ["Trajectory", "iterate", "iteration_bound", "max_alpha"]
 
@@ -129,12 +130,13 @@ def _pose(
     H: Any, row_prior: Any, col_prior: Any, alpha: Any, normalize: Normalize, init: Pair | None
 ) -> tuple[Graph, Problem]:
     graph, priors = as_graph("H", H), {"row_prior": row_prior, "col_prior": col_prior}
-    problem = pose(graph, priors, {"alpha": alpha}, named_pair(init), normalize)
+    problem = pose(graph, priors, {"alpha": alpha}, named_pair(init, graph), normalize)
     checks.check_finite(as_priors(graph, priors), problem.dtype)
     return graph, replace(problem, dampings=problem.dampings.repeat(2, axis=1))
 
 
 @partial(jax.jit, static_argnames=("max_iter", "keep_unfinished"))
+@standard_promotion
 def _iterate(problem: Problem, delta: Array, max_iter: int, keep_unfinished: bool) -> Trajectory:
     system, priors = problem.system(), filled(problem.blocks(problem.priors), problem.width)
     (to_rows, to_cols), share = system.maps(), problem.shares[0]
@@ -160,7 +162,7 @@ def _iterate(problem: Problem, delta: Array, max_iter: int, keep_unfinished: boo
     steps = jnp.zeros(rows.shape[1], jnp.int32)
     changes = jnp.full((max_iter, len(steps)), jnp.nan, problem.dtype)
     start = Trajectory(rows, cols, steps, changes, steps > 0)
-    path = lax.while_loop(unfinished, step, (jnp.int32(0), start))[1]
+    path = lax.while_loop(unfinished, step, varying_alike((jnp.int32(0), start), problem))[1]
     kept = path.converged | (valid & keep_unfinished)
     rows, cols = (jnp.where(kept, x[:-1], jnp.nan) for x in (path.rows, path.cols))
     return problem.unbatched(replace(path, rows=rows, cols=cols))
@@ -180,6 +182,7 @@ def _rate(problem: Problem) -> tuple[float, float]:
 
 
 @jax.jit
+@standard_promotion
 def _largest_sum(problem: Problem) -> Array:
     system = problem.system()
     return jnp.maximum(system.largest_row_sum(), system.swapped.largest_row_sum())

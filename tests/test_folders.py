@@ -58,7 +58,7 @@ def test_pandas_and_duckdb_read_the_folder_as_it_is(tmp_path):
     assert table[["job", "seed", "rank", "node"]].to_numpy().tolist() == rows
     assert_allclose(table.score, [1, 4 / 7, 2 / 7, 2 / 3, 1 / 3, 4 / 7, 2 / 7], rtol=1e-5)
     record = json.loads((tmp_path / "_job.json").read_text())
-    assert (record["format_version"], record["seed_count"], record["block_size"]) == (1, 4, 3)
+    assert (record["format_version"], record["seed_count"], record["block_size"]) == (2, 4, 3)
     query = "select job, seed, rank, node from read_parquet(?) order by job, rank"
     found = pytest.importorskip("duckdb").execute(query, [str(tmp_path)]).fetchall()
     assert list(map(list, found)) == rows
@@ -137,7 +137,7 @@ def test_folders_that_cannot_be_used(tmp_path):
     with pytest.raises(OSError, match=r"cannot write to output .*notes\.txt"):
         jr.top_k_blocks(scaled(1), CHAIN, [0], 1, output=tmp_path / "notes.txt" / "out")
     assert contents(tmp_path) == {"notes.txt": b"mine"}
-    for text, message in [("{", "damaged _job.json"), ('{"format_version": 2}', "upgrade jaxrank")]:
+    for text, message in [("{", "damaged _job.json"), ('{"format_version": 3}', "upgrade jaxrank")]:
         (tmp_path / "_job.json").write_text(text)
         with pytest.raises(ValueError, match=message):
             run(tmp_path)

@@ -5,6 +5,7 @@ block's size does not set the memory.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -19,6 +20,8 @@ from jaxrank.batch.identity import trace_model, types_of
 from jaxrank.batch.job import Job, TopK
 from jaxrank.batch.select import select
 from jaxrank.graph import Graph
+from jaxrank.interrupts import is_cancelled
+from jaxrank.limits import MAX_SIZE
 from jaxrank.products.meshes import on_each_device, split_over
 from jaxrank.products.tiles import tile_width
 
@@ -51,10 +54,13 @@ class Blocks:
     def stop(self, start: int) -> int:
         return min(start + self.size, len(self.job.seeds))
 
-    def prepare(self, start: int) -> Callable[[], TopK]:
-        """Send a block to the device. The function returned ranks it, and may run on any thread."""
+    def prepare(self, start: int, ticket: int = 0) -> Callable[[], TopK]:
+        """Send a block to the device. The function returned ranks it, and may run on any thread.
+
+        If the `ticket` is cancelled, its solves give up.
+        """
         program, graph = self.program
-        inputs = self._send(start)
+        inputs = np.int32(ticket), *self._send(start)
 
         def rank() -> TopK:
             count = self.stop(start) - start
@@ -66,7 +72,7 @@ class Blocks:
     @cached_property
     def program(self) -> tuple[Callable[..., Any], Graph]:
         """The compiled job, and the graph on the devices where it runs."""
-        job, graph, inputs = self.job, self.job.graph, self._send(0)
+        job, graph, inputs = self.job, self.job.graph, (np.int32(0), *self._send(0))
         if self.mesh is not None:
             graph = jax.device_put(jax.tree.map(np.asarray, graph), self._everywhere)
 
@@ -74,7 +80,10 @@ class Blocks:
             tiles = lax.map(partial(self._rank_tile, graph), (priors, exclude))
             return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), tiles)
 
-        def rank_block(graph: Graph, priors: Any, exclude: Any) -> Any:
+        def rank_block(graph: Graph, ticket: Array, priors: Any, exclude: Any) -> Any:
+            # Processes that gave up at different steps would wait for each other for ever.
+            demand = graph.demand._replace(ticket=None if self.spans_processes else ticket)
+            graph = replace(graph, demand=demand)
             return on_each_device(self.mesh, rank_tiles, (priors, exclude), (graph,))
 
         # The key is the model's trace, not the function, which may since have captured new values.
@@ -86,13 +95,21 @@ class Blocks:
                 jax.jit(rank_block, out_shardings=self._everywhere).lower(*arguments).compile()
             )
             _latest_program.clear()
-            if "callback" not in text:  # what a host callback captured is not in the trace
+            # What a user's host callback captured is not in the trace.
+            if text.count("_callback[") == text.count(f"function {is_cancelled.__name__} "):
                 _latest_program[key] = program
         return program, graph
 
     def _rank_tile(self, graph: Graph, tile: Any) -> tuple[Array, Array, Array]:
         ((nodes, columns, weights), exclude), job = tile, self.job
         priors = jnp.zeros((job.priors.shape[1], self.width), weights.dtype)
+        if exclude is not None:
+            # The excluded nodes may all come first, so the solve must resolve as many more.
+            barred = (
+                jnp.zeros(self.width, jnp.int32).at[exclude[1]].add(exclude[2].astype(jnp.int32))
+            )
+            depth = graph.demand.depth + jnp.minimum(barred.max(), MAX_SIZE - graph.demand.depth)
+            graph = replace(graph, demand=graph.demand._replace(depth=depth))
         scores = job.model(graph, priors.at[nodes, columns].set(weights, mode="drop"))
         scores = scores.astype(jnp.promote_types(scores.dtype, jnp.float32))
         failed = jnp.isnan((jnp.maximum(scores, 0) * 0).sum(axis=0))  # NaN or +∞

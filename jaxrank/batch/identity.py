@@ -29,24 +29,24 @@ def describe(job: Job, width: int) -> dict[str, Any]:
     # A model that sets weights depends on the entries' order, so a new order needs a new check.
     graph, order = _graph_digests(job.graph)
     if job.graph.labelled:
-        graph += ":" + _digest(repr(x.values.tolist()) for x in job.names)
+        graph += ":" + digest(repr(x.values.tolist()) for x in job.names)
     layout = order, types_of(job.graph.matrix), job.tile_of_priors(width)
     setting = jax.__version__, jax.default_backend(), layout
     return {
         "graph": graph,
-        "seeds": _digest([job.seeds, *_parts(job.priors), job.priors.data.astype(np.float32)]),
-        "exclude": None if job.exclude is None else _digest(_parts(job.exclude)),
+        "seeds": digest([job.seeds, *_parts(job.priors), job.priors.data.astype(np.float32)]),
+        "exclude": None if job.exclude is None else digest(_parts(job.exclude)),
         "k": job.k,
         "threshold": str(job.threshold),
-        "model": _digest([re.sub("0x[0-9a-f]+", "", text), constants]),
-        "software": _digest([str(setting), *(path.read_text("utf-8") for path in sources)]),
+        "model": digest([re.sub("0x[0-9a-f]+", "", text), constants]),
+        "software": digest([str(setting), *(path.read_text("utf-8") for path in sources)]),
     }
 
 
 def trace_model(job: Job, width: int) -> tuple[str, str]:
     """The text of the model's trace, and a digest of the values that it captured."""
     trace = jax.make_jaxpr(job.model)(job.graph, job.tile_of_priors(width))
-    return str(trace), _digest(_constants(trace))
+    return str(trace), digest(_constants(trace))
 
 
 def types_of(tree: Any) -> tuple[Any, ...]:
@@ -54,12 +54,12 @@ def types_of(tree: Any) -> tuple[Any, ...]:
     return structure, *map(jax.typeof, leaves)
 
 
-def _digest(items: Iterable[Any]) -> str:
-    digest = hashlib.sha256()
+def digest(items: Iterable[Any]) -> str:
+    hashed = hashlib.sha256()
     for item in items:
         array = np.asarray(item.encode() if isinstance(item, str) else item)
-        digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
-    return digest.hexdigest()
+        hashed.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
+    return hashed.hexdigest()
 
 
 def _parts(matrix: csr_array) -> list[Any]:

@@ -1,27 +1,27 @@
 """What a batch job is asked for, checked, and what it gives back."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import scipy.sparse
 from jax import Array
-from jax.experimental.sparse import BCOO, BCSR
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from jaxrank.arrays import as_real_array, first_true, float_dtype, not_finite
+from jaxrank.arrays import as_real_array, float_dtype
+from jaxrank.batch.exclusions import given_nodes, known_nodes
+from jaxrank.batch.seeds import read_seeds
 from jaxrank.checks import as_count, check_choice
-from jaxrank.entries import check_indices, classify, read_entries
 from jaxrank.extras import need
-from jaxrank.graph import Graph
-from jaxrank.labels import Labels, Side, as_groups
-from jaxrank.learning.layer import Layer
-from jaxrank.preparing import as_graph, concrete_entries, prepare
+from jaxrank.graph import Demand, Graph
+from jaxrank.labels import Labels, Side
+from jaxrank.learning.layer import Layer, as_model, is_coupled
+from jaxrank.limits import MAX_SIZE
+from jaxrank.preparing import as_graph, prepare
 
 Model = Callable[[Graph, Any], Array]
 
@@ -69,6 +69,7 @@ class Job:
     threshold: float
     seed_labels: Labels
     scored: Side
+    tol: float | None  # of the model, if it is a layer that sets one
 
     @cached_property
     def model(self) -> Model:
@@ -114,37 +115,39 @@ def define_job(
     side: Side,
     scored: Side,
     threshold: float | None,
+    skip_unknown: bool,
 ) -> Job:
-    if not callable(model):
-        raise ValueError(f"model must be a function of (graph, priors), not {model!r:.80}")
-    k = as_count("k", k)
+    score, k = as_model(model, side, scored), as_count("k", k)
     lowest = as_real_array("threshold", -math.inf if threshold is None else threshold)
     if lowest.shape or math.isnan(lowest):
         raise ValueError(f"threshold must be a number, not {threshold!r}")
     check_choice("scored", scored, ("rows", "cols", None))
-    graph = prepare(as_graph("graph", graph))
+    given, graph = graph, prepare(as_graph("graph", graph))
     labels = graph.side_labels(side)
-    coupled = isinstance(model, Layer) and model.ranker == "birank"
-    if scored is None and graph.labelled and graph.bipartite and not coupled:
+    if is_coupled(model):
+        scored = scored or "cols"
+    elif scored is None and graph.bipartite and (graph.labelled or exclude is not None):
         scored = _scored_side(model, graph, len(labels))
 
-    if (priors := _given_priors(seeds, labels, graph.dtype)) is not None:
-        nodes, seed_labels = np.arange(priors.shape[0]), Labels(priors.shape[0])
-    else:
-        nodes = labels.positions("seeds", seeds)
-        ones = np.ones(len(nodes), float_dtype(graph.dtype)), nodes, np.arange(len(nodes) + 1)
-        priors = csr_array(ones, shape=(len(nodes), len(labels)))
-        seed_labels = Labels(len(nodes), labels.at(nodes))
-    if exclude is not None:
-        exclude = _as_csr("exclude", exclude, lambda weights: weights != 0)
+    chosen = read_seeds(seeds, labels, graph.dtype, skip_unknown)
+    if isinstance(exclude, str):
+        check_choice("exclude", exclude, ["known"])
+        one_kind = not graph.bipartite and (isinstance(model, Layer) and not is_coupled(model))
+        if scored is None and side is not None and not one_kind:
+            raise ValueError(
+                'for exclude="known", pass scored= if the model ranks two kinds of node, and drop '
+                "side= if it ranks one"
+            )
+        exclude = known_nodes(graph, chosen, side, None if one_kind else scored)
+    elif exclude is not None:
+        is_own = exclude is given and isinstance(given, Graph)
+        exclude = given_nodes(graph if is_own else exclude, graph, chosen, side, scored)
 
-    def score(graph: Graph, priors: Any) -> Array:
-        if not coupled:
-            return model(graph, priors)
-        layer: Any = model
-        return layer(graph, *((None, priors) if side == "cols" else (priors,)))[scored != "rows"]
-
-    return Job(score, graph, nodes, priors, exclude, k, float(lowest), seed_labels, scored)
+    # Each tile of the job sets both of these for itself.
+    graph = replace(graph, demand=Demand(depth=np.int32(min(k, MAX_SIZE)), ticket=np.int32(0)))
+    tol = model.tol if isinstance(model, Layer) else None
+    priors, numbers, seed_labels, *_ = chosen
+    return Job(score, graph, numbers, priors, exclude, k, float(lowest), seed_labels, scored, tol)
 
 
 def _scored_side(model: Model, graph: Graph, seeded: int) -> Side:
@@ -156,45 +159,3 @@ def _scored_side(model: Model, graph: Graph, seeded: int) -> Side:
     priors = jax.ShapeDtypeStruct((seeded, 1), float_dtype(graph.dtype))
     shape = getattr(jax.eval_shape(model, graph, priors), "shape", ())
     return "rows" if shape[:1] == graph.shape[:1] else "cols"
-
-
-def _given_priors(seeds: Any, labels: Labels, dtype: Any) -> csr_array | None:
-    """One in each row, or None if each seed is a single node."""
-    if isinstance(seeds, BCOO | BCSR | Graph) or scipy.sparse.issparse(seeds):
-        return _as_priors(seeds, len(labels), dtype)
-    named = labels.names is not None and isinstance(seeds, list)
-    if isinstance(seeds, Mapping) or named:
-        groups, batched = as_groups("seeds", seeds) or ([], False)
-        if batched or not named:
-            priors = _as_priors(labels.priors("seeds", groups), len(labels), dtype)
-            return priors.astype(float_dtype(dtype))
-    return None
-
-
-def _as_priors(seeds: Any, size: int, graph_dtype: Any) -> csr_array:
-    dtype = float_dtype(graph_dtype, seeds.dtype)
-    priors = _as_csr("seeds", seeds, lambda weights: weights.astype(np.float64))
-    if priors.shape[1] != size:
-        raise ValueError(
-            f"seeds must have a column for each of the {size} nodes to seed, "
-            f"but has shape {priors.shape}"
-        )
-    if (at := first_true(not_finite(priors.data, dtype))) is not None:
-        row = np.searchsorted(priors.indptr, at[0], side="right") - 1
-        raise ValueError(
-            f"seeds must be finite in {dtype}, but seeds[{row}, {priors.indices[at]}] is "
-            f"{priors.data[at]}"
-        )
-    return priors.astype(dtype)
-
-
-def _as_csr(name: str, matrix: Any, convert: Callable[[NDArray[Any]], Any]) -> csr_array:
-    """In canonical form: sorted, with repeats added up and no stored zeros."""
-    entries = concrete_entries(name, matrix) if isinstance(matrix, Graph) else None
-    entries = entries or read_entries(name, matrix)
-    rows, cols, weights, shape = entries = entries._replace(weights=np.asarray(entries.weights))
-    padding, stray = classify(entries)
-    check_indices(name, entries, stray)
-    canonical = csr_array((convert(weights[~padding]), (rows[~padding], cols[~padding])), shape)
-    canonical.eliminate_zeros()
-    return canonical

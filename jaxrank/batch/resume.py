@@ -1,6 +1,6 @@
 """Deciding whether a folder belongs to a job."""
 
-from typing import Any
+from enum import IntEnum
 
 import jax
 import numpy as np
@@ -8,39 +8,46 @@ from jax.experimental.multihost_utils import process_allgather
 from jax.sharding import Mesh
 
 from jaxrank.batch.blocks import Blocks
-from jaxrank.batch.folder import Folder
+from jaxrank.batch.folder import HISTORY, Folder, Record, job_id
 from jaxrank.batch.identity import describe
 from jaxrank.batch.job import Job, TopK
 
 AGREEMENT = 1e-4  # of each seed's best score, between a stored block and the same one ranked again
+UNMARKED_TOL = 1e-5  # of all a seed's scores together: what format version 1 was solved to
+TIE = 0.01  # of a score itself: an unmarked block that is further off is ranked again
 SAMPLED_BLOCKS = 4
+
+
+class Match(IntEnum):
+    """How a stored block compares with the same one ranked again."""
+
+    OTHER_MODEL = 0
+    OUTDATED = 1  # this model's, but from a solve that left some of the best k unresolved
+    SAME = 2
 
 
 def open_job(
     folder: Folder, job: Job, block_size: int | None, mesh: Mesh | None
 ) -> tuple[Blocks, set[int]]:
     """The job's blocks, and the starts of those that are finished. Stored boundaries are kept."""
-    stored = folder.record()
+    stored = folder.record
     blocks = Blocks(job, block_size if stored is None else stored["block_size"], mesh)
-    record = {
-        **describe(job, blocks.width),
-        "seed_count": len(job.seeds),
-        "block_size": blocks.size,
-    }
-    finished = {start for start in blocks.starts if folder.has(start)}
-    if stored is not None and (changed := _changes(stored, record, folder, blocks, finished)):
-        raise ValueError(
-            f"output {folder.path} was made with another {' and '.join(changed)}; "
-            "choose a new folder, or delete this one to start again"
-        )
+    record = describe(job, blocks.width) | {"seed_count": len(job.seeds), "block_size": blocks.size}
+    finished = set(filter(folder.has, blocks.starts))
+    if stored is None:
+        record |= {"id": job_id(record), "unmarked": [], "outdated": False}
+    else:
+        record |= {name: stored[name] for name in HISTORY}
+        record["outdated"] |= _check_same_job(stored, record, folder, blocks, finished)
+    if record["outdated"]:
+        finished = set(filter(folder.is_marked, finished))
 
     if blocks.spans_processes:
         # This also keeps the first process from writing until the others have looked.
         seen = process_allgather(np.array([blocks.size, len(finished)], np.int32))
         if (seen != seen[0]).any():
             raise ValueError(f"output {folder.path} must be a folder that every process shares")
-    if is_writer(blocks):
-        folder.begin(record, new=stored is None)
+    folder.begin(record, writes=is_writer(blocks))
     return blocks, finished
 
 
@@ -48,35 +55,48 @@ def is_writer(blocks: Blocks) -> bool:
     return not blocks.spans_processes or jax.process_index() == 0
 
 
-def _changes(
-    stored: dict[str, Any],
-    record: dict[str, Any],
-    folder: Folder,
-    blocks: Blocks,
-    finished: set[int],
-) -> list[str]:
-    names = ("graph", "seeds", "exclude", "k", "threshold")
-    if changed := [name for name in names if stored[name] != record[name]]:
-        return changed
-    if stored["software"] == record["software"]:
-        return [] if stored["model"] == record["model"] else ["model"]
-    # After an upgrade or a move the trace differs anyway, so the model is judged by its results.
-    starts = sorted(finished)
-    sample = sorted({*starts[:: len(starts) // SAMPLED_BLOCKS + 1], *starts[-1:]})
-    agree = (_agrees(blocks, folder.read(blocks.job, x, blocks.stop(x))) for x in sample)
-    return [] if all(agree) else ["model"]
+def _check_same_job(
+    stored: Record, record: Record, folder: Folder, blocks: Blocks, finished: set[int]
+) -> bool:
+    """Refuse another job's folder. True if its unmarked blocks turn out to be outdated."""
+    names, match = ["graph", "seeds", "exclude", "k", "threshold"], Match.SAME
+    names += ["model"] if stored["software"] == record["software"] else []
+    changed = [name for name in names if stored[name] != record[name]]
+    if not changed and "model" not in names:
+        # After an upgrade or a move the trace differs anyway, so the results must tell.
+        starts = sorted(finished)
+        for start in sorted({*starts[:: len(starts) // SAMPLED_BLOCKS + 1], *starts[-1:]}):
+            block = folder.read(blocks.job, start, blocks.stop(start))
+            match = min(match, _compare(blocks, block, folder.is_marked(start)))
+        changed = ["model"] if match == Match.OTHER_MODEL else []
+    if changed:
+        # The trace of a model follows the shapes of its other arguments.
+        causes = [name for name in changed if name != "model"] or changed
+        raise ValueError(
+            f"output {folder.path} was made with another {' and '.join(causes)}; "
+            "choose a new folder, or delete this one to start again"
+        )
+    return match == Match.OUTDATED
 
 
-def _agrees(blocks: Blocks, stored: TopK) -> bool:
-    """The model gives the same best scores, and gives them to the stored nodes. Ties may swap."""
+def _compare(blocks: Blocks, stored: TopK, is_marked: bool) -> Match:
+    """The model must give the same best scores, and give them to the stored nodes. Ties may swap."""
     job, count = blocks.job, min(blocks.width, len(stored.indices))
-    slack = AGREEMENT * np.abs(stored.scores).max(axis=1, keepdims=True)
-    if (np.abs(blocks.prepare(stored.start)().scores - stored.scores) > slack).any():
-        return False
+    fresh, nodes = blocks.prepare(stored.start)(), stored.indices[:count]
     priors = job.priors[stored.start : stored.start + count].toarray().T
-    scores = np.asarray(job.model(job.graph, np.pad(priors, [(0, 0), (0, blocks.width - count)])))
-    nodes = stored.indices[:count]
-    if nodes.max() >= len(scores):
-        return False
-    gaps = np.abs(np.take_along_axis(scores.T[:count], nodes, axis=1) - stored.scores[:count])
-    return bool(np.all((gaps <= slack[:count]) | (nodes < 0)))
+    scores = job.model(job.graph, np.pad(priors, [(0, 0), (0, blocks.width - count)]))
+    scores = np.asarray(scores).T[:count]
+    if nodes.max() >= scores.shape[1]:
+        return Match.OTHER_MODEL
+
+    gaps = np.abs(fresh.scores - stored.scores)
+    at_stored_nodes = np.abs(np.take_along_axis(scores, nodes, axis=1) - stored.scores[:count])
+    gaps[:count] = np.fmax(gaps[:count], np.where(nodes >= 0, at_stored_nodes, 0))
+    slack = AGREEMENT * np.abs(stored.scores).max(axis=1, keepdims=True)
+    if is_marked:
+        return Match.SAME if (gaps <= slack).all() else Match.OTHER_MODEL
+    if (gaps <= np.minimum(slack, TIE * np.abs(fresh.scores))).all():
+        return Match.SAME
+    sizes = np.abs(scores).sum(axis=1, keepdims=True, where=np.isfinite(scores))
+    slack = slack[:count] + max(job.tol or 0, UNMARKED_TOL) * sizes
+    return Match.OUTDATED if (gaps[:count] <= slack).all() else Match.OTHER_MODEL

@@ -2,8 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import Any
 
 import jax
@@ -16,6 +15,7 @@ from jaxrank.batch.job import Job, Model, TopK, define_job
 from jaxrank.batch.resume import is_writer, open_job
 from jaxrank.checks import as_count
 from jaxrank.errors import ConvergenceError
+from jaxrank.interrupts import cancellable
 from jaxrank.labels import Side
 from jaxrank.products.meshes import as_auto_mesh
 from jaxrank.progress import progress
@@ -55,20 +55,24 @@ def top_k_blocks(
     mesh: Mesh | None = None,
     block_size: int | None = None,
     allow_failed: bool = False,
+    skip_unknown: bool = False,
 ) -> Iterator[TopK]:
     """Yield the k best nodes for every seed, a block of seeds at a time and in order.
 
-    Ties go to the lower index. A score of exactly 0 is not ranked.
+    Ties go to the lower index. A score of exactly 0 is not ranked. Each solve that the model makes
+    on the graph goes on until the k best are resolved, however small their scores are.
 
     Args:
         model: A `Layer`, or a traceable function of the graph and priors of shape (n, batch),
             which returns scores of shape (nodes, batch) and treats each column by itself.
         graph: A `Graph`, or anything that `prepare` takes.
         seeds: Nodes to seed one at a time: their labels, or indices if the graph has none. Or a
-            sparse matrix with a prior in each row, a dict of weights, or on a labelled graph a
-            list of dicts.
+            sparse matrix, `Graph` or DataFrame with a prior in each row, a dict of weights, or on
+            a labelled graph a list of dicts.
         k: How many nodes to keep for each seed.
-        exclude: A sparse matrix of seeds × scored nodes, whose non-zero entries are not ranked.
+        exclude: The nodes not to rank. "known" is each seed and its neighbours. A dict of lists by
+            seed, a labelled `Graph` or a DataFrame is matched by label. A sparse matrix is seeds ×
+            scored nodes.
         side: "rows" or "cols": the side that is seeded. A bipartite graph needs it.
         scored: The side that a coupled `Layer` ranks: the columns by default. It also says whose
             labels the scores take, where their number cannot.
@@ -77,6 +81,7 @@ def top_k_blocks(
         mesh: Split the seeds over these devices. To split the graph, give `prepare` the mesh.
         block_size: Seeds in a block. A folder keeps the size that it began with.
         allow_failed: List the seeds whose solve failed in `failed`, and go on.
+        skip_unknown: Leave out the seeds' labels that are not in the graph.
 
     Raises:
         ValueError: For bad input, or a folder made by another job, before any work.
@@ -85,17 +90,26 @@ def top_k_blocks(
     """
     block_size = None if block_size is None else as_count("block_size", block_size)
     folder = None if output is None else Folder(output)
-    job = define_job(model, graph, seeds, k, exclude, side, scored, threshold)
+    job = define_job(model, graph, seeds, k, exclude, side, scored, threshold, skip_unknown)
     if mesh is not None and job.graph.matrix.mesh is not None:
         raise ValueError("graph is already split over a mesh, which it uses by itself; drop mesh")
     mesh = None if mesh is None else as_auto_mesh(mesh)
     if folder is None:
-        blocks, finished = Blocks(job, block_size, mesh), set[int]()
-    else:
+        return _stream(_compiled(Blocks(job, block_size, mesh)), None, set(), allow_failed)
+    try:
         blocks, finished = open_job(folder, job, block_size, mesh)
-    if len(finished) < len(blocks.starts):
-        _ = blocks.program  # now, before the model can capture other values
+        blocks = _compiled(blocks) if len(finished) < len(blocks.starts) else blocks
+    except BaseException:
+        folder.close()
+        raise
     return _stream(blocks, folder, finished, allow_failed)
+
+
+def _compiled(blocks: Blocks) -> Blocks:
+    """Now, and not at the first block, by when the model may have captured other values."""
+    if blocks.starts:
+        _ = blocks.program
+    return blocks
 
 
 def _stream(
@@ -103,7 +117,8 @@ def _stream(
 ) -> Iterator[TopK]:
     job, done = blocks.job, sum(blocks.stop(start) - start for start in finished)
     fresh = _rank_ahead(blocks, [start for start in blocks.starts if start not in finished])
-    with closing(fresh), progress(len(job.seeds), "seeds", done) as advance:
+    held = nullcontext() if folder is None else closing(folder)
+    with held, closing(fresh), progress(len(job.seeds), "seeds", done) as advance:
         for start in blocks.starts:
             if folder is not None and start in finished:
                 block = folder.read(job, start, blocks.stop(start))
@@ -124,10 +139,10 @@ def _rank_ahead(blocks: Blocks, starts: Sequence[int]) -> Any:
 
     A thread makes the calls, because on a GPU a loop holds its caller until it ends.
     """
-    with ThreadPoolExecutor(1) as device:
+    with cancellable() as (ticket, submit):
         waiting = None
         for start in starts:
-            ahead = device.submit(blocks.prepare(start))
+            ahead = submit(blocks.prepare(start, ticket))
             if waiting is not None:
                 yield waiting.result()
             waiting = ahead

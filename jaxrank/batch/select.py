@@ -5,7 +5,10 @@ import math
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxrank.tracing import standard_promotion
 
+
+@standard_promotion
 def select(scores: Array, k: int, threshold: float) -> tuple[Array, Array]:
     """Indices and scores, of shape (batch, k), with ties to the lower index.
 

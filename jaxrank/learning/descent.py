@@ -46,7 +46,7 @@ def by_optax(
     state = optimizer.init(params)
     for batch in islice(batches, steps):
         updated, state, value, finite = update(params, state, batch)
-        record(params, float(value), bool(finite))
+        record(params, float(value.block_until_ready()), bool(finite))
         params = updated
     return params
 
@@ -63,7 +63,7 @@ def by_quasi_newton(loss: Loss, params: Any, steps: int, record: Record) -> None
         if (key := point.tobytes()) not in latest:
             if next(budget, None) is None:
                 raise _Spent
-            value, slope = jax.device_get(differentiate(point))
+            value, slope = jax.device_get(jax.block_until_ready(differentiate(point)))
             record(unravel(point), float(value), bool(np.isfinite(slope).all()))
             latest.clear()
             latest[key] = float(value), slope.astype(np.float64)

@@ -1,7 +1,7 @@
 """A solver as a layer of a model."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
@@ -11,12 +11,15 @@ import numpy as np
 from jax import Array
 
 from jaxrank import checks
+from jaxrank.aligning import carries_labels
 from jaxrank.arrays import as_real_array, float_dtype
 from jaxrank.graph import Graph
+from jaxrank.labels import Side
 from jaxrank.preparing import as_graph
 from jaxrank.rankers import birank, pagerank
 from jaxrank.solvers import propagate
 from jaxrank.system import RULES, Normalize, damping_limit
+from jaxrank.tracing import standard_promotion
 
 Ranker = Literal["propagate", "pagerank", "birank"]
 
@@ -44,6 +47,7 @@ class Layer:
     ranker: Ranker = field(metadata={"static": True})
     normalize: Normalize = field(metadata={"static": True})
     tol: float | None = field(metadata={"static": True})
+    floor: float | None = field(metadata={"static": True})
 
     @classmethod
     def create(
@@ -56,6 +60,7 @@ class Layer:
         fixed: bool | Literal["alpha", "beta"] = False,
         mix: int | Sequence[float] | None = None,
         tol: float | None = None,
+        floor: float | None = None,
     ) -> Self:
         """Start from these values.
 
@@ -68,7 +73,7 @@ class Layer:
             fixed: Hold both α and β at their values, or the one that is named.
             mix: The number of priors to mix, or their first weights. Each call then takes that
                 many, on a leading axis.
-            tol: As in `solve`.
+            tol, floor: As in `solve`.
         """
         checks.check_choice("ranker", ranker, ("propagate", "pagerank", "birank"))
         checks.check_choice("normalize", normalize, RULES)
@@ -88,23 +93,27 @@ class Layer:
             ranker,
             "walk" if ranker == "pagerank" else normalize,
             None if tol is None else checks.as_scalar("tol", tol),
+            None if floor is None else checks.as_scalar("floor", floor),
         )
 
+    @standard_promotion
     def __call__(self, graph: Any, prior: Any = None, col_prior: Any = None) -> Any:
         """The scores. For "birank", `prior` is the rows', and the result is (rows, cols)."""
         graph = as_graph("graph", graph)
         alpha, beta = self._dampings(graph)
-        prior, col_prior = self._mixed("prior", prior), self._mixed("col_prior", col_prior)
+        prior = self._mixed("prior", prior, graph, "rows")
+        col_prior = self._mixed("col_prior", col_prior, graph, "cols")
+        accuracy: dict[str, Any] = {"tol": self.tol, "floor": self.floor}
         if self.ranker == "birank":
-            solution = birank(graph, prior, col_prior, alpha, beta, self.normalize, tol=self.tol)
+            solution = birank(graph, prior, col_prior, alpha, beta, self.normalize, **accuracy)
             return solution.rows, solution.cols
         if col_prior is not None:
             raise ValueError(f'col_prior needs ranker="birank", but ranker is {self.ranker!r}')
         if self.ranker == "pagerank":
-            return pagerank(graph, prior, alpha, tol=self.tol).scores
+            return pagerank(graph, prior, alpha, **accuracy).scores
         if prior is None:
             raise ValueError('a layer with ranker="propagate" needs a prior')
-        return propagate(graph, prior, alpha, self.normalize, tol=self.tol).scores
+        return propagate(graph, prior, alpha, self.normalize, **accuracy).scores
 
     @property
     def alpha(self) -> Array:
@@ -120,6 +129,7 @@ class Layer:
         """The weight of each prior. They sum to 1."""
         return None if self.mix_logits is None else jax.nn.softmax(jnp.asarray(self.mix_logits))
 
+    @standard_promotion
     def dampings(self, graph: Any = None) -> tuple[Array, Array]:
         """The α and β that a call on `graph` uses."""
         alpha, beta = self._dampings(None if graph is None else as_graph("graph", graph))
@@ -144,9 +154,13 @@ class Layer:
         ]
         return values[0], values[-1]
 
-    def _mixed(self, name: str, priors: Any) -> Any:
+    def _mixed(self, name: str, priors: Any, graph: Graph, side: Side) -> Any:
         if priors is None or (mix := self.mix) is None:
             return priors
+        if isinstance(priors, list | tuple):
+            priors = [graph.by_label(name, x, side, graph.labelled) for x in priors]
+        elif carries_labels(priors, lists_too=False):
+            raise ValueError(f"to mix {len(mix)} priors, {name} must be a list of that many")
         priors = as_real_array(name, priors)
         if priors.ndim not in (2, 3) or len(priors) != len(mix):
             raise ValueError(
@@ -155,6 +169,23 @@ class Layer:
             )
         mix = mix.astype(float_dtype(priors.dtype))
         return sum(mix[i] * priors[i] for i in range(len(mix)))
+
+
+def is_coupled(model: Any) -> bool:
+    return isinstance(model, Layer) and model.ranker == "birank"
+
+
+def as_model(model: Any, side: Side, scored: Side) -> Callable[[Graph, Any], Array]:
+    """A function from a graph and priors to scores. A coupled layer is seeded on one side alone."""
+    if not callable(model):
+        raise ValueError(f"model must be a function of (graph, priors), not {model!r:.80}")
+
+    def score(graph: Graph, priors: Any) -> Array:
+        if not is_coupled(model):
+            return model(graph, priors)
+        return model(graph, *((None, priors) if side == "cols" else (priors,)))[scored != "rows"]
+
+    return score
 
 
 def _logit(name: str, value: float) -> Array:

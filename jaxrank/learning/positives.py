@@ -1,5 +1,6 @@
 """Learning from known positives alone: hide some, seed the rest, and rank the hidden ones."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -8,12 +9,14 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from scipy.special import ndtr
 
+from jaxrank.aligning import as_nodes, is_frame, is_numbering
 from jaxrank.arrays import as_real_array, concrete, float_dtype
 from jaxrank.checks import as_count, as_scalar
 from jaxrank.labels import Side
 from jaxrank.preparing import as_graph
+from jaxrank.tracing import standard_promotion
 
-# Of a column's highest score. A solve cannot tell apart what lies under its tolerance.
+# Of a column's highest candidate. A solve cannot tell apart what lies under its tolerance.
 FLOORS = {np.dtype(np.float32): 1e-5, np.dtype(np.float64): 1e-10}
 CELLS_PER_WIDTH = 3
 
@@ -33,6 +36,7 @@ def split_known(
     *,
     side: Side = None,
     seed: int = 0,
+    skip_unknown: bool = False,
 ) -> Split:
     """Split the known nodes at random into seeds and held-out targets, many times over.
 
@@ -43,6 +47,7 @@ def split_known(
         repeats: How many splits. Each node is a target about equally often.
         side: "rows" or "cols", for a bipartite graph.
         seed: Of the random draws.
+        skip_unknown: Leave out the labels that are not in the graph.
 
     Example:
         >>> seeds, targets = jr.split_known([[0, 1, 0], [1, 0, 1], [0, 1, 0]], [0, 2], repeats=4)
@@ -51,7 +56,12 @@ def split_known(
     """
     graph, repeats = as_graph("graph", graph), as_count("repeats", repeats)
     labels = graph.side_labels(side)
-    nodes = np.unique(labels.positions("known", known))
+    if is_frame(known):
+        raise ValueError("known must list nodes, but is a DataFrame; pass its column of labels")
+    if isinstance(known := as_nodes("known", known, labels), Mapping):
+        known = [label for label, weight in known.items() if weight]
+    nodes = np.unique(labels.positions("known", known, skip_unknown))
+    nodes = nodes[nodes >= 0]
     if len(nodes) < 2:
         raise ValueError(f"known must have 2 nodes or more to split, but has {len(nodes)}")
     hidden = min(max(round(as_scalar("holdout", holdout, 1) * len(nodes)), 1), len(nodes) - 1)
@@ -65,6 +75,7 @@ def split_known(
     return Split(jnp.asarray(seeds - targets), jnp.asarray(targets))
 
 
+@standard_promotion
 def ranking_loss(
     scores: ArrayLike,
     targets: ArrayLike,
@@ -77,8 +88,8 @@ def ranking_loss(
 
     A target's rank is 1 + Σ Φ(log(other / target) / width), over the candidates that are not
     targets, with Φ the normal distribution function. It does not depend on the scores' scale.
-    Scores under a solve's default `tol` times their column's highest are tied with 0. Time and
-    memory are linear in the scores.
+    Scores under a solve's default `tol` times their column's highest candidate are tied with 0.
+    Time and memory are linear in the scores.
 
     Args:
         scores: Non-negative, of shape (n,) or (n, batch). Each column is ranked by itself.
@@ -93,6 +104,7 @@ def ranking_loss(
         >>> print(*(f"{jr.ranking_loss([900, 30, 1, 0], x):.2f}" for x in (first, third)))
         0.00 1.10
     """
+    _check_one_order(scores, targets, exclude)
     scores, targets = as_real_array("scores", scores), as_real_array("targets", targets)
     left_out = (
         np.zeros(scores.shape, bool) if exclude is None else as_real_array("exclude", exclude)
@@ -111,7 +123,7 @@ def ranking_loss(
         raise ValueError("targets has no node that is not excluded")
     scores, targets, left_out = (jnp.reshape(x, (len(x), -1)) for x in (scores, targets, left_out))
     scores, candidates = scores.astype(float_dtype(scores.dtype)), left_out == 0
-    targets = jnp.where(candidates, targets, 0).astype(scores.dtype)
+    scores, targets = (jnp.where(candidates, x, 0).astype(scores.dtype) for x in (scores, targets))
 
     def penalty(ahead: Array) -> Array:
         return jnp.log1p(ahead) if k is None else ahead / (ahead + k)
@@ -131,6 +143,21 @@ def ranking_loss(
     return jnp.where(
         targets.min(initial=0) < 0, jnp.nan, means.sum() / jnp.maximum((totals > 0).sum(), 1)
     )
+
+
+def _check_one_order(*arrays: Any) -> None:
+    """Scores in an array have lost their labels, so nothing with labels can be matched to them."""
+    axes = [
+        getattr(x, "axes", None) if hasattr(x, "iloc") else None for x in arrays if x is not None
+    ]
+    labelled = [x for x in axes if x is not None and not is_numbering(x[0])]
+    if labelled and not all(
+        x and all(a.equals(b) for a, b in zip(x, labelled[0], strict=False)) for x in axes
+    ):
+        raise ValueError(
+            "scores, targets and exclude are matched by position, but only some have labels, or "
+            "theirs differ; put each in the graph's order, as graph.prior(targets) does"
+        )
 
 
 def _ahead(rivals: Array) -> Array:

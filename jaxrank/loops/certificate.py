@@ -5,6 +5,7 @@ The unknown is one or two blocks, with x[i] = map[i](x[i + 1]) + source[i], cycl
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 import jax
@@ -72,12 +73,21 @@ class Certificate:
             self.norm == 1, a + b, jnp.where(self.norm == 2, jnp.hypot(a, b), jnp.maximum(a, b))
         )
 
-    def error(self, residuals: Sequence[Array]) -> Array:
-        """The largest error that residuals of these norms allow. A missing one is zero."""
+    def errors(self, residuals: Sequence[Array]) -> list[Array]:
+        """Each block's largest error that residuals of these norms allow."""
         if len(self.gains) == 2:
-            first, second = residuals[0], residuals[1] if len(residuals) == 2 else 0
+            first, second = residuals
             residuals = [first + self.gains[0] * second, second + self.gains[1] * first]
-        return self.joint(residuals) / (1 - self.cycle_gain)
+        return [residual / (1 - self.cycle_gain) for residual in residuals]
+
+    def error(self, residuals: Sequence[Array]) -> Array:
+        """The same for the blocks together."""
+        return self.joint(self.errors(residuals))
+
+    def within(self, errors: Sequence[Array], limits: Sequence[Array]) -> Array:
+        """The joint error at which errors in these proportions keep each block within its limit."""
+        joint, pairs = self.joint(errors), zip(errors, limits, strict=True)
+        return reduce(jnp.minimum, [jnp.where(e > 0, x * (joint / e), jnp.inf) for e, x in pairs])
 
     def rounding(self, sizes: Sequence[Array]) -> Array:
         """The error that rounding can hide from the residual of blocks of these norms."""

@@ -12,6 +12,7 @@ from jax import Array, lax
 
 from jaxrank.loops.certificate import allowance
 from jaxrank.loops.methods import Multiply
+from jaxrank.tracing import varying_alike
 
 MAX_STEPS = 2000
 SMALLEST_ENTRY = 1e-18  # keeps v positive in components that the iteration leaves behind
@@ -58,5 +59,5 @@ def bound_singular_value(
         apart = bounds.upper > bounds.lower * (1 + 4 * slack)
         return apart & (count < MAX_STEPS) & ~good_enough(bounds)
 
-    v, bounds, _ = lax.while_loop(unsettled, tighten, (ones, known, jnp.int32(0)))
+    v, bounds, _ = lax.while_loop(unsettled, tighten, varying_alike((ones, known, jnp.int32(0))))
     return bounds, v

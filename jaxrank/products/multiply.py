@@ -15,10 +15,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
+from jax.sharding import PartitionSpec
 
 from jaxrank.products.matrix import Layout, Matrix
 from jaxrank.products.meshes import on_each_device
 from jaxrank.products.tiles import in_tiles
+from jaxrank.tracing import standard_promotion, varying_alike
 
 EDGE_TILE = 1 << 22  # edges × batch
 
@@ -98,10 +100,11 @@ def _evaluate_edge_dots(y: Array, x: Array, index: Matrix) -> Array:
 
 def _bind(primitive: Primitive, a: Array, b: Array, index: Matrix, **params: Any) -> Array:
     leaves, tree = jax.tree.flatten(index)
-    return primitive.bind(a, b, *leaves, tree=tree, **params)
+    return primitive.bind(*varying_alike([a, b, *leaves]), tree=tree, **params)
 
 
 def _define(name: str, evaluate: Callable[..., Array], shape: Callable[..., Any]) -> Primitive:
+    @standard_promotion
     def run(a: Array, b: Array, *leaves: Array, tree: Any, depth: int, **params: Any) -> Array:
         function: Callable[..., Array] = partial(evaluate, **params)
         for _ in range(depth):
@@ -109,20 +112,25 @@ def _define(name: str, evaluate: Callable[..., Array], shape: Callable[..., Any]
         return function(a, b, tree.unflatten(leaves))
 
     def abstract(a: Any, b: Any, *leaves: Any, tree: Any, **params: Any) -> Any:
-        return jax.core.ShapedArray(shape(b, tree.unflatten(leaves)), b.dtype)
+        # Inside `shard_map` the result varies over the same mesh axes as the operands.
+        size = shape(b, tree.unflatten(leaves))
+        whole = b.sharding.update(spec=PartitionSpec(*[None] * len(size)))
+        return b.update(shape=size, sharding=whole, weak_type=False)
 
     primitive = Primitive(name)
     primitive.def_impl(run)
     primitive.def_abstract_eval(abstract)
     mlir.register_lowering(primitive, mlir.lower_fun(run, multiple_results=False))
-    batching.primitive_batchers[primitive] = partial(_batch, primitive)
+    batching.fancy_primitive_batchers[primitive] = partial(_batch, primitive)
     return primitive
 
 
 def _batch(
-    primitive: Primitive, operands: Sequence[Array], axes: Sequence[Any], **params: Any
-) -> tuple[Array, int]:
+    primitive: Primitive, _: Any, operands: Sequence[Array], axes: Sequence[Any], **params: Any
+) -> tuple[Array, int | None]:
     mapped = [i for i, axis in enumerate(axes) if axis is not None]
+    if not mapped:
+        return primitive.bind(*operands, **params), None
     if primitive is _product and mapped == [1]:
         # More vectors for the same matrix are just more columns.
         x = jnp.moveaxis(operands[1], axes[1], -2)

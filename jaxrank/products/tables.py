@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrank.products.tiles import in_tiles, tile_width
+from jaxrank.tracing import varying_alike
 
 
 @jax.tree_util.register_dataclass
@@ -65,7 +66,10 @@ def _slot_sums(x: Array, table: Array, values: Array | None) -> Array:
         return _fused_sums(x, table, values)
     # Older CPU compilers ignore barriers and run several times slower. A branch holds them.
     always = lax.optimization_barrier(table[0, 0] < len(x))
-    never = partial(jnp.full, (len(table), x.shape[1]), jnp.nan, x.dtype)
+
+    def never() -> Array:
+        return varying_alike(jnp.full((len(table), x.shape[1]), jnp.nan, x.dtype), x)
+
     return lax.cond(always, partial(_fused_sums, x, table, values), never)
 
 

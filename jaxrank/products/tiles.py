@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxrank.tracing import varying_alike
+
 LANES = 8  # of a CPU's vector instructions
 
 
@@ -64,4 +66,4 @@ def in_tiles(function: Callable[..., Any], width: int, *operands: Any) -> Any:
 
     shapes = jax.eval_shape(function, *tile(0))
     empty = jax.tree.map(lambda x: jnp.zeros((*x.shape[:-1], total), x.dtype), shapes)
-    return lax.fori_loop(0, count, fill, empty)
+    return lax.fori_loop(0, count, fill, varying_alike(empty, operands))

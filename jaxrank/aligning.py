@@ -1,0 +1,163 @@
+"""From values that carry labels, such as dicts and pandas objects, to a graph's order of nodes."""
+
+from collections.abc import Iterable, Mapping, Set
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from jaxrank.labels import Labels, as_list
+
+SKIPPING_PRIOR = "graph.prior(seeds, skip_unknown=True)"
+
+
+def is_series(x: Any) -> bool:
+    return hasattr(x, "iloc") and x.ndim == 1
+
+
+def is_frame(x: Any) -> bool:
+    return hasattr(x, "iloc") and x.ndim == 2
+
+
+def is_numbering(index: Any) -> bool:
+    """It is pandas's default index, which may mean positions and not labels."""
+    return type(index).__name__ == "RangeIndex" and index.name is None
+
+
+def carries_labels(x: Any, lists_too: bool) -> bool:
+    """`lists_too` takes a list, a set or a column of text for labels, and not for an array."""
+    if isinstance(x, Mapping) or hasattr(x, "iloc"):
+        return True
+    if isinstance(x, list | tuple) and any(isinstance(y, Mapping) or is_series(y) for y in x):
+        return True
+    return lists_too and (isinstance(x, str | list | tuple | Set) or _is_text_column(x))
+
+
+def aligned(name: str, x: Any, labels: Labels, skip_unknown: bool = False) -> NDArray[Any]:
+    """An array of shape (nodes,) or (nodes, batch). A node that `x` does not name gets 0."""
+    if hasattr(x, "iloc") and labels.names is None and _numbers_every_node(x.index, len(labels)):
+        return x.sort_index().to_numpy(float)
+    if not is_frame(x):
+        groups, batched = as_groups(name, x, labels)
+        priors = sparse_priors(name, groups, labels, skip_unknown, SKIPPING_PRIOR).toarray().T
+        return priors if batched else priors[:, 0]
+    rows = labels.positions(
+        name, frame_axis(name, x, "index", labels), skip_unknown, SKIPPING_PRIOR
+    )
+    values = np.zeros((len(labels), x.shape[1]))
+    values[rows[rows >= 0]] = frame_values(name, x)[rows >= 0]
+    return values
+
+
+def frame_axis(name: str, frame: Any, axis: str, labels: Labels) -> list[Any]:
+    """The labels along a DataFrame's "index" or "columns", if there is no doubt that they are."""
+    index = getattr(frame, axis)
+    if is_numbering(index) and index.tolist() != labels.values.tolist():
+        raise ValueError(
+            f"{name} is a DataFrame with pandas's default {axis}, which could be labels or "
+            "positions; give it the nodes' labels, as set_index does, or pass .to_numpy()"
+        )
+    if not index.is_unique:
+        raise ValueError(
+            f"{name} has {index[index.duplicated()].tolist()[0]!r} twice in its {axis}"
+        )
+    return index.tolist()
+
+
+def frame_values(name: str, frame: Any) -> NDArray[np.float64]:
+    try:
+        return frame.to_numpy(float, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a DataFrame of numbers: {error}") from None
+
+
+def as_groups(name: str, seeds: Any, labels: Labels) -> tuple[list[Any], bool]:
+    """A dict of weights or a list of labels for each prior, and whether they are a batch."""
+
+    def group(x: Any) -> Any:
+        if is_series(x):
+            return _series_as_group(name, x, labels)
+        return [x] if isinstance(x, str) else x if isinstance(x, Mapping) else as_list(x)
+
+    batched = isinstance(seeds, list | tuple) and bool(seeds) and all(map(_is_group, seeds))
+    return list(map(group, seeds if batched else [seeds])), batched
+
+
+def as_nodes(name: str, seeds: Any, labels: Labels) -> Any:
+    """For an argument that lists nodes: a Series is its values, unless it holds their weights."""
+    if not is_series(seeds):
+        return seeds
+    has_row_numbers = seeds.index.dtype.kind in "iu" and seeds.index.name is None
+    if has_row_numbers and _could_be_labels(seeds.infer_objects(), labels, every=True):
+        return seeds.tolist()
+    return _series_as_group(name, seeds, labels)
+
+
+def sparse_priors(
+    name: str, groups: Iterable[Any], labels: Labels, skip_unknown: bool, cure: str
+) -> csr_array:
+    """A row for each group: a dict of weights, or labels that get 1 each."""
+    nodes, weights, sizes = list[Any](), list[Any](), list[int]()
+    for group in groups:
+        if not isinstance(group, Mapping):
+            labels.positions(name, [x for x in group if _is_group(x)])  # none of them is a label
+            group = dict.fromkeys(group, 1)
+        if not group:
+            raise ValueError(f"{name} names no node")
+        if odd := [label for label, x in group.items() if not _is_number(x)]:
+            raise ValueError(
+                f"{name} gives {odd[0]!r} the weight {group[odd[0]]!r}, not a finite number"
+            )
+        nodes += group.keys()
+        weights += group.values()
+        sizes.append(len(group))
+    rows = np.repeat(np.arange(len(sizes)), sizes)
+    cols = labels.positions(name, nodes, skip_unknown, cure)
+    entries = np.array(weights, float)[cols >= 0], (rows[cols >= 0], cols[cols >= 0])
+    return csr_array(entries, shape=(len(sizes), len(labels)))
+
+
+def _series_as_group(name: str, series: Any, labels: Labels) -> Any:
+    series, index = series.infer_objects(), series.index
+    if series.dtype.kind not in "biuf":
+        return series.tolist()
+    # What is left of a table's row numbers after a filter looks just like integer labels.
+    has_row_numbers = index.dtype.kind in "iu" and index.name is None
+    is_constant = series.dtype.kind == "f" and len(series) > 1 and series.nunique() == 1
+    if (
+        is_numbering(index)
+        or not index.is_unique
+        or (has_row_numbers and not is_constant and _could_be_labels(series, labels))
+    ):
+        raise ValueError(
+            f"{name} is a Series of numbers, which could be labels or weights; pass "
+            ".tolist() for labels, or .to_dict() for weights by label"
+        )
+    return series.to_dict()
+
+
+def _could_be_labels(series: Any, labels: Labels, every: bool = False) -> bool:
+    """Integers could. So could whole floats, as pandas makes of ids, if any or `every` is one."""
+    if series.dtype.kind == "f" and (series.dropna() % 1 == 0).all():
+        return (all if every else any)(x in labels for x in series.dropna().tolist())
+    return series.dtype.kind in "iu" and (every or any(x in labels for x in series.tolist()))
+
+
+def _numbers_every_node(index: Any, size: int) -> bool:
+    return index.dtype.kind in "iu" and np.array_equal(np.sort(index), np.arange(size))
+
+
+def _is_text_column(x: Any) -> bool:
+    is_host_column = hasattr(x, "__array__") and not hasattr(x, "at")
+    return is_host_column and np.ndim(x) == 1 and np.asarray(x).dtype.kind in "UOT"
+
+
+def _is_group(x: Any) -> bool:
+    return is_series(x) or (isinstance(x, list | Mapping | Set) and not isinstance(x, frozenset))
+
+
+def _is_number(x: Any) -> bool:
+    scalar = isinstance(x, Real) or getattr(x, "shape", None) == ()
+    return scalar and bool(np.isfinite(float(x)))

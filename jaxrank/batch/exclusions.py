@@ -1,0 +1,128 @@
+"""The nodes that a job must not rank, as a sparse matrix of seeds × scored nodes."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, eye_array
+
+from jaxrank.aligning import frame_axis, frame_values, is_frame, is_numbering, is_series
+from jaxrank.batch.seeds import Seeds, as_csr, with_columns_at
+from jaxrank.graph import Graph
+from jaxrank.labels import Labels, Side, as_list, as_names
+
+
+def known_nodes(graph: Graph, seeds: Seeds, side: Side, scored: Side) -> csr_array:
+    """Each seed's own nodes, and those that they have an edge to.
+
+    `scored` is None if the graph has one kind of node. With two, only the scored side's count.
+    """
+    own, side = seeds.priors != 0, side or "rows"
+    if scored == side:
+        return own
+    edges = _pattern(graph)
+    if scored is None:
+        edges = edges + eye_array(graph.shape[0], dtype=bool, format="csr")
+    known = own @ (edges.T if scored == "rows" else edges)
+    known.sort_indices()
+    return known
+
+
+def given_nodes(
+    exclude: Any, graph: Graph, seeds: Seeds, side: Side, scored_side: Side
+) -> csr_array:
+    """Whatever has labels is matched by label, on both axes."""
+    scored = graph.side_labels(scored_side or "cols")
+    if isinstance(exclude, list | tuple) and scored.names is not None:
+        if len(exclude) != len(seeds.numbers) or not all(map(_is_collection, exclude)):
+            raise ValueError(
+                f"exclude must have a list of labels for each of the {len(seeds.numbers)} seeds, "
+                f"or be a dict of such lists by seed, but is {exclude!r:.60}"
+            )
+        matrix, _, cols = _from_pairs(enumerate(exclude), scored)
+        return _on_scored_nodes(matrix, cols, scored)
+
+    if isinstance(exclude, Mapping) or is_series(exclude):
+        if is_series(exclude) and is_numbering(exclude.index):
+            raise ValueError("exclude is a Series with pandas's default index; index it by seed")
+        matrix, rows, cols = _from_pairs(exclude.items(), scored)
+    elif is_frame(exclude):
+        if is_numbering(exclude.index) and not is_numbering(exclude.columns):
+            raise ValueError(
+                "exclude is a DataFrame with pandas's default index; index it by seed, or if it "
+                "lists edges, pass jr.from_edges(exclude, bipartite=True)"
+            )
+        matrix = csr_array(np.nan_to_num(frame_values("exclude", exclude)) != 0)
+        rows = frame_axis("exclude", exclude, "index", seeds.drawn_from or seeds.labels)
+        cols = frame_axis("exclude", exclude, "columns", scored)
+    elif isinstance(exclude, Graph) and exclude.names and scored.names is not None:
+        exclude = _facing(exclude, graph, seeds, scored)
+        matrix, rows, cols = _pattern(exclude), as_list(exclude.row_labels), exclude.col_labels
+    elif exclude is graph and seeds.drawn_from is not None:
+        # The rows of the job's own graph are nodes, in whatever order those are seeded.
+        return _pattern(graph.T if side == "cols" and graph.bipartite else graph)[seeds.numbers]
+    else:
+        return _pattern(exclude)
+    return _for_each_seed(_on_scored_nodes(matrix, cols, scored), rows, seeds, exclude)
+
+
+def _facing(exclude: Graph, graph: Graph, seeds: Seeds, scored: Labels) -> Graph:
+    """The job's own graph, turned to run from seeds to scored nodes.
+
+    Its two sides may use the same numbers, so a mistake would not show as unknown labels.
+    """
+    if not (exclude.names and graph.names and exclude.bipartite):
+        return exclude
+    if set(exclude.names) != set(graph.names):
+        return exclude
+    if seeds.drawn_from is scored:
+        raise ValueError(
+            "exclude joins the graph's two sides, but the seeds and the scored nodes are of one; "
+            'to leave out each seed, pass exclude="known"'
+        )
+    return exclude if exclude.names[1] is scored else exclude.T
+
+
+def _from_pairs(pairs: Iterable[Any], scored: Labels) -> tuple[csr_array, list[Any], list[Any]]:
+    """From each seed with its label or labels: a matrix, and the labels of its rows and columns."""
+    rows, owners, nodes = dict[Any, int](), list[int](), list[Any]()
+    for seed, barred in pairs:
+        is_one = not _is_collection(barred) or (isinstance(barred, tuple) and barred in scored)
+        barred = [barred] if is_one else as_list(barred)
+        owners += [rows.setdefault(seed, len(rows))] * len(barred)
+        nodes += barred
+    entries = np.ones(len(nodes), bool), (np.array(owners, int), np.arange(len(nodes)))
+    return csr_array(entries, shape=(len(rows), len(nodes))), list(rows), nodes
+
+
+def _on_scored_nodes(matrix: csr_array, cols: Any, scored: Labels) -> csr_array:
+    """A node that is not in the graph is not ranked anyway. If none is, that is a mistake."""
+    return with_columns_at(
+        matrix, scored.positions("exclude", cols, skip_unknown=True), len(scored)
+    )
+
+
+def _for_each_seed(matrix: csr_array, rows: list[Any], seeds: Seeds, exclude: Any) -> csr_array:
+    if seeds.drawn_from is None:
+        if seeds.from_matrix and isinstance(exclude, Graph):
+            return matrix
+        raise ValueError(
+            "exclude has labels for its seeds, but these seeds are priors that have none; pass a "
+            'list of labels for each seed, or exclude="known"'
+        )
+    if rows and not (seeds.drawn_from.find(rows) >= 0).any():
+        raise ValueError(
+            f"exclude is for seeds such as {rows[0]!r}, but the seeds' labels begin "
+            f"{', '.join(map(repr, seeds.drawn_from.values[:3].tolist()))}"
+        )
+    # A seed with no row of its own finds position −1, which is this empty one.
+    matrix.resize(len(rows) + 1, matrix.shape[1])
+    return matrix[Labels(len(rows), as_names(rows)).find(seeds.labels.values)]
+
+
+def _pattern(matrix: Any) -> csr_array:
+    return as_csr("exclude", matrix, lambda weights: weights != 0)
+
+
+def _is_collection(x: Any) -> bool:
+    return isinstance(x, Iterable) and not isinstance(x, str | bytes)

@@ -1,0 +1,107 @@
+"""A job's seeds, in any form that users give them, as one sparse prior in each row."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+from jax.experimental.sparse import BCOO, BCSR
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from jaxrank.aligning import as_groups, as_nodes, frame_axis, frame_values, is_frame, sparse_priors
+from jaxrank.arrays import first_true, float_dtype, not_finite
+from jaxrank.entries import check_indices, classify, read_entries
+from jaxrank.graph import Graph
+from jaxrank.labels import Labels, as_names
+from jaxrank.preparing import concrete_entries
+
+SKIP = "skip_unknown=True"
+
+
+class Seeds(NamedTuple):
+    """One prior for each seed.
+
+    Attributes:
+        priors: Of shape (seeds, nodes).
+        numbers: Each seed's node, or its row in a matrix of priors.
+        labels: What each seed is called. Without names, that is its position.
+        drawn_from: All the labels of the seeds' kind, if they have labels.
+        from_matrix: They came as the rows of a matrix, which another matrix can match by position.
+    """
+
+    priors: csr_array
+    numbers: NDArray[Any]
+    labels: Labels
+    drawn_from: Labels | None = None
+    from_matrix: bool = False
+
+
+def read_seeds(seeds: Any, nodes: Labels, graph_dtype: Any, skip_unknown: bool) -> Seeds:
+    """`nodes` are the labels of the side that is seeded."""
+    seeds, dtype = as_nodes("seeds", seeds, nodes), float_dtype(graph_dtype)
+    if isinstance(seeds, BCOO | BCSR | Graph) or scipy.sparse.issparse(seeds) or is_frame(seeds):
+        priors, own = _rows_of(seeds, nodes, skip_unknown)
+        dtype = float_dtype(graph_dtype, getattr(seeds, "dtype", None))
+        count = priors.shape[0]
+        return Seeds(_finite(priors, dtype), np.arange(count), own or Labels(count), own, True)
+    if isinstance(seeds, Mapping) or (nodes.names is not None and isinstance(seeds, list)):
+        groups, batched = as_groups("seeds", seeds, nodes)
+        if batched or isinstance(seeds, Mapping):
+            priors = sparse_priors("seeds", groups, nodes, skip_unknown, SKIP)
+            priors.eliminate_zeros()
+            return Seeds(_finite(priors, dtype), np.arange(len(groups)), Labels(len(groups)))
+    found = nodes.positions("seeds", seeds, skip_unknown)
+    found = found[found >= 0]
+    ones = np.ones(len(found), dtype), found, np.arange(len(found) + 1)
+    priors = csr_array(ones, shape=(len(found), len(nodes)))
+    return Seeds(priors, found, Labels(len(found), nodes.at(found)), nodes)
+
+
+def _rows_of(seeds: Any, nodes: Labels, skip_unknown: bool) -> tuple[csr_array, Labels | None]:
+    """The priors, and the labels of their rows if they have any."""
+    if is_frame(seeds):
+        matrix, own = csr_array(frame_values("seeds", seeds)), as_names(seeds.index)
+        labels = Labels(len(own), own), frame_axis("seeds", seeds, "columns", nodes)
+    else:
+        matrix = as_csr("seeds", seeds, lambda weights: weights.astype(np.float64))
+        if not (isinstance(seeds, Graph) and seeds.names and nodes.names is not None):
+            if matrix.shape[1] != len(nodes):
+                raise ValueError(
+                    f"seeds must have a column for each of the {len(nodes)} nodes to seed, "
+                    f"but has shape {matrix.shape}"
+                )
+            return matrix, None
+        labels = seeds.names[0], seeds.col_labels.tolist()
+    places = nodes.positions("seeds", labels[1], skip_unknown)
+    return with_columns_at(matrix, places, len(nodes)), labels[0]
+
+
+def _finite(priors: csr_array, dtype: Any) -> csr_array:
+    if (at := first_true(not_finite(priors.data, dtype))) is not None:
+        row = np.searchsorted(priors.indptr, at[0], side="right") - 1
+        raise ValueError(
+            f"seeds must be finite in {dtype}, but seeds[{row}, {priors.indices[at]}] is "
+            f"{priors.data[at]}"
+        )
+    return priors.astype(dtype)
+
+
+def with_columns_at(matrix: csr_array, places: NDArray[Any], size: int) -> csr_array:
+    """With each column moved to its place among `size`, or dropped if that is −1."""
+    entries = matrix.tocoo()
+    kept = places[entries.col] >= 0
+    moved = entries.data[kept], (entries.row[kept], places[entries.col[kept]])
+    return csr_array(moved, shape=(matrix.shape[0], size))
+
+
+def as_csr(name: str, matrix: Any, convert: Callable[[NDArray[Any]], Any]) -> csr_array:
+    """In canonical form: sorted, with repeats added up and no stored zeros."""
+    entries = concrete_entries(name, matrix) if isinstance(matrix, Graph) else None
+    entries = entries or read_entries(name, matrix)
+    rows, cols, weights, shape = entries = entries._replace(weights=np.asarray(entries.weights))
+    padding, stray = classify(entries)
+    check_indices(name, entries, stray)
+    canonical = csr_array((convert(weights[~padding]), (rows[~padding], cols[~padding])), shape)
+    canonical.eliminate_zeros()
+    return canonical

@@ -1,0 +1,79 @@
+"""A loss on the logarithms of scores, which needs even the smallest of them to be right."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrank.aligning import carries_labels
+from jaxrank.arrays import as_real_array, concrete
+from jaxrank.checks import as_scalar, check_choice
+from jaxrank.graph import Graph
+from jaxrank.labels import Side
+from jaxrank.learning.layer import as_model, is_coupled
+from jaxrank.preparing import as_graph
+from jaxrank.tracing import standard_promotion
+
+LOWEST_FLOOR = 1e-30  # 1 / floor is a slope, and must not overflow float32
+
+
+@standard_promotion
+def log_loss(
+    model: Callable[[Graph, Any], Any],
+    graph: Any,
+    seeds: Any,
+    targets: Any,
+    *,
+    floor: float = 1e-12,
+    side: Side = None,
+    scored: Side = None,
+) -> Array:
+    """The mean of −log(score + floor) over the targets, with a gradient that is right.
+
+    The logarithm magnifies the error of a small score, and that of its slope. So this runs the
+    model itself, and has each solve in it resolve every score above `floor`.
+
+    Args:
+        model: A `Layer`, or a function of the graph and the seeds that returns scores.
+        graph: A `Graph`, or anything that `prepare` takes.
+        seeds: The model's prior, or a batch of them.
+        targets: Of the scores' shape: 1, or any positive weight, on the nodes that should score
+            high. Or by label, as a prior is. Columns count equally, and empty ones are left out.
+        floor: Scores well under it count as 0. A lower one takes more steps.
+        side: The side that a coupled `Layer` is seeded on: "rows" by default, or "cols".
+        scored: The side that the targets are on: "cols" by default, or "rows".
+
+    Example:
+        >>> chain = [[0, 1, 0], [0, 0, 1], [0, 0, 0]]  # from node 0, its scores are 4, 2 and 1 in 7
+        >>> layer = jr.Layer.create(alpha=0.5, ranker="pagerank")
+        >>> print(f"{jr.log_loss(layer, chain, {0: 1}, {2: 1}):.4f}")
+        1.9459
+    """
+    check_choice("side", side, ("rows", "cols", None))
+    check_choice("scored", scored, ("rows", "cols", None))
+    if not as_scalar("floor", floor) >= LOWEST_FLOOR:
+        raise ValueError(f"floor must be at least {LOWEST_FLOOR}, but is {floor}")
+    graph = as_graph("graph", graph)
+    if carries_labels(targets, graph.labelled):
+        scored = scored or ("cols" if is_coupled(model) else None)
+        if scored is None and graph.bipartite:
+            raise ValueError('say which side the targets are on: scored="rows" or "cols"')
+        targets = graph.by_label("targets", targets, scored, graph.labelled)
+    targets = as_real_array("targets", targets)
+
+    deep = replace(graph, demand=graph.demand._replace(floor=floor))
+    scores = as_model(model, side, scored)(deep, seeds)
+    if (shape := getattr(scores, "shape", type(scores).__name__)) != targets.shape:
+        raise ValueError(
+            f"model must return scores of the targets' shape, {targets.shape}, but returns {shape}"
+        )
+    if (known := concrete(targets)) is not None and ((known < 0).any() or not known.any()):
+        raise ValueError("targets must be 0 or positive, and not all 0")
+    weights = jnp.asarray(targets, scores.dtype)
+    totals = weights.sum(axis=0)
+    # Only the targets' logarithms are taken, since another node's score may be negative.
+    logs = jnp.log(jnp.where(weights == 0, 1, scores + floor))
+    means = (weights * logs).sum(axis=0) / jnp.where(totals > 0, totals, 1)
+    return jnp.where(weights.min() < 0, jnp.nan, -means.sum() / jnp.maximum((totals > 0).sum(), 1))

@@ -1,0 +1,28 @@
+"""Exact scaling by powers of two, which keeps a solve clear of overflow and underflow."""
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+
+def at_size_one(
+    sources: Sequence[Array], shares: Sequence[Array], peaks: Array
+) -> tuple[list[Array], Array]:
+    """Each source times its share, divided by a scale that is near the largest. And that scale.
+
+    The scaling comes first, or a small share of a small source would be lost.
+    """
+    scale = power_of_two_near((jnp.stack(shares)[:, None] * peaks).max(axis=0))
+    units = power_of_two_near(peaks)
+    ratios = jnp.minimum(units / scale, jnp.finfo(scale.dtype).max)
+    parts = zip(sources, shares, units, ratios, strict=True)
+    return [source / unit * (share * ratio) for source, share, unit, ratio in parts], scale
+
+
+def power_of_two_near(x: Array) -> Array:
+    info = jnp.finfo(x.dtype)
+    bits = jnp.dtype(f"uint{info.bits}")
+    clipped = jnp.clip(x, info.tiny * 4, info.max / 8)
+    exponent = lax.bitcast_convert_type(clipped, bits) >> info.nmant << info.nmant
+    return lax.bitcast_convert_type(exponent, x.dtype)
