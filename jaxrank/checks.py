@@ -22,7 +22,8 @@ def check_square(name: str, shape: tuple[int, int], bipartite: bool, dtype: np.d
         pair = "edge_index" if shape[0] == 2 else "edges.T"
         raise ValueError(
             f"{name} must be a square matrix, but has shape {shape} and holds integers, so it "
-            f'looks like a list of edges; pass jr.from_edges(dict(zip(["source", "target"], {pair})))'
+            "looks like a list of edges; pass "
+            f'jr.from_edges(dict(zip(["source", "target"], {pair})))'
         )
     if shape[0] != shape[1]:
         raise ValueError(

@@ -33,13 +33,14 @@ def failure(problem: Problem, outcome: Outcome, failed: Any) -> Exception:
         )
     if status == Status.UNFINISHED:
         return ConvergenceError(
-            f"the error bound is still {bound:.1e} after {steps} steps{where}; raise max_iter or "
-            "tol, or pass allow_unconverged=True for the last iterate"
+            f"the error bound is still {bound:.1e} after {steps} steps{where}, or the small scores "
+            "are not yet resolved; raise max_iter or tol, or pass allow_unconverged=True for the "
+            "last iterate"
         )
     if status == Status.IMPRECISE and math.isfinite(bound):
         return ConvergenceError(
             f"{dtype} cannot show an error under {bound:.1e} here{where}; raise tol or leave it "
-            f"unset, lower alpha{wider}"
+            f"unset, raise any floor, lower alpha{wider}"
         )
     if status == Status.IMPRECISE:
         return ConvergenceError(

@@ -16,11 +16,11 @@ from jaxrank.arrays import concrete, is_traced, known_value
 from jaxrank.errors import failure
 from jaxrank.graph import Graph
 from jaxrank.implicit import Method
-from jaxrank.interrupts import LONG_WORK, WORK_BETWEEN_QUESTIONS, Watch, cancellable
+from jaxrank.interrupts import LONG_WORK, WORK_BETWEEN_QUESTIONS, Watch, can_watch, cancellable
 from jaxrank.loops.driver import Status
 from jaxrank.loops.goal import Goal
 from jaxrank.loops.spectrum import Bounds
-from jaxrank.problem import Problem, as_priors, cropped, pose
+from jaxrank.problem import UNIFORM, Problem, as_priors, cropped, pose
 from jaxrank.system import Normalize
 from jaxrank.tracing import standard_promotion
 
@@ -71,12 +71,12 @@ def run_solver(
         keep_unfinished=bool(allow_unconverged),
         distribution=distribution,
     )
-    if key is not None and not is_traced(bounds):
+    if key is not None and bounds is not None and not is_traced(bounds):
         _latest_bounds[graph] = {key: bounds}
 
     # The device has checked the priors, so the host looks only to explain, or if it cannot hear.
     status = concrete(outcome.status)
-    if (status is None or status.any()) and not problem.uniform:
+    if (status is None or status.any()) and not any(x is UNIFORM for x in priors.values()):
         given = as_priors(graph, priors)
         checks.check_finite(given, problem.dtype)
         if distribution:
@@ -105,14 +105,14 @@ def _run_interruptibly(
     gap = 1e-3 if dampings is None else max(1 - dampings[0].astype(float).prod(), 1e-9)
     in_job = is_traced(graph.demand.ticket)
     work = step_work * -math.log(1e-7) / gap * (SOLVES_IN_JOB if in_job else 1)
-    # Only on a CPU is a question to the host cheap, and always possible.
-    if work < LONG_WORK or jax.default_backend() != "cpu" or graph.matrix.mesh is not None:
+    if work < LONG_WORK or not can_watch(graph.matrix.mesh):
         return core.run(problem, goal, known, **options)
 
     period = np.int32(max(WORK_BETWEEN_QUESTIONS // step_work, 1))
     if in_job:
         watched = replace(goal, cancelled=Watch(graph.demand.ticket, period))
         return core.run(problem, watched, known, **options)
+    # Inside `jit` even a new constant is traced, whatever the arguments are.
     if is_traced((problem, goal, jnp.zeros(()))):
         return core.run(problem, goal, known, **options)
     with cancellable() as (ticket, submit):

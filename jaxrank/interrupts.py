@@ -7,12 +7,15 @@ may be long runs on another thread, and asks the host now and then whether it is
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.sharding import Mesh
 
 # Work is counted in entries multiplied. A CPU does about 10⁹ of them in a second.
 LONG_WORK = 3e9
@@ -37,6 +40,22 @@ class Watch(NamedTuple):
             )
 
         return lax.cond(step % self.period == 0, ask_host, lambda: np.False_)
+
+
+def can_watch(split_over: Mesh | None) -> bool:
+    """A question to the host is cheap, and always possible, only from a single CPU device."""
+    return jax.default_backend() == "cpu" and split_over is None
+
+
+def unless_cancelled(ticket: Array, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """`function`, which gives zeros at once if its work has been cancelled."""
+
+    def watched(operand: Any) -> Any:
+        zeros = partial(jax.tree.map, jnp.zeros_like, jax.eval_shape(function, operand))
+        varying = jax.tree.leaves(operand)[0].ravel()[0]
+        return lax.cond(Watch(ticket, 1)(varying), zeros, partial(function, operand))
+
+    return watched
 
 
 def is_cancelled(ticket: Any, _: Any) -> np.bool_:

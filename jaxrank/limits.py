@@ -1,9 +1,32 @@
-"""How large a graph can be."""
+"""How large a graph can be, and how much a file may ask for."""
 
 MAX_SIZE = 2**31 - 2**28  # of rows, columns and entries: 32-bit indices, with room for padding
+MAX_UNLISTED_NODES = 10**7  # that a file declares, beyond those that its edges could name
+MAX_LINE = 2**24  # characters
+MAX_COLUMNS = 20_000
+# A file may unpack to this much, and beyond it to this multiple of its own size.
+FREE_BYTES, MAX_EXPANSION = 2**26, 250
 
 
 def check_size(name: str, **counts: int) -> None:
     for what, count in counts.items():
         if count > MAX_SIZE:
             raise ValueError(f"{name} has {count:,} {what}, over the limit of {MAX_SIZE:,}")
+
+
+def check_declared(rows: int, columns: int, entries: int) -> None:
+    """Every node takes memory, so a few bytes must not be able to ask for billions."""
+    check_size("it", rows=rows, columns=columns, entries=entries)
+    if (nodes := max(rows, columns)) > 2 * entries + MAX_UNLISTED_NODES:
+        raise ValueError(
+            f"it declares {nodes:,} nodes for {entries:,} entries, over the limit of "
+            f"{MAX_UNLISTED_NODES:,} nodes with no edge; save it as a list of edges"
+        )
+
+
+def check_expansion(packed: int, unpacked: int) -> None:
+    if unpacked > FREE_BYTES + MAX_EXPANSION * packed:
+        raise ValueError(
+            f"it unpacks to more than the limit of {FREE_BYTES >> 20} MiB plus {MAX_EXPANSION} "
+            "times its size; if that is meant, save it without compression"
+        )

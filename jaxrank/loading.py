@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from jaxrank.arrays import to_device
 from jaxrank.files.edges import Network
 from jaxrank.files.options import Options
 from jaxrank.files.reading import read_file, read_frame, read_networkx
@@ -13,7 +14,7 @@ from jaxrank.preparing import as_graph, prepare
 
 
 def read_graph(path: str | os.PathLike[str], **options: Any) -> Graph:
-    """A labelled graph from a list of edges, Parquet, SciPy's `.npz` or Matrix Market.
+    """A labelled graph from a list of edges, a matrix, Parquet, GraphML, GEXF, GML or Pajek.
 
     Labels are text, as written but for surrounding spaces. Repeated edges add up. What the file
     says of itself is honoured, and where it is ambiguous the error names the option that settles
@@ -28,10 +29,11 @@ def read_graph(path: str | os.PathLike[str], **options: Any) -> Graph:
         merge: "sum", "max", "min" or "mean", for a–b and b–a with different weights.
         skip_bad_rows: Leave out the rows that would be refused.
         adjacency: Each line is a node and then its neighbours.
+        matrix: Whether a table of numbers is a matrix, with a row for each source.
         header: Whether the first row names the columns.
-        comments: Whether every line that starts with # or % is a comment, or none is.
+        comments: Whether a line that starts with # or % and fits the table is a comment.
         skip_lines: How many to pass over at the top.
-        delimiter: One character. A space stands for any run of spaces and tabs.
+        delimiter: One character, or "::". A space stands for any run of spaces and tabs.
         decimal: "." or ",".
         encoding: UTF-8 by default.
 
@@ -74,4 +76,5 @@ def from_networkx(graph: Any, weight: str | None = "weight", rows: Any = None) -
 
 def as_labelled(network: Network) -> Graph:
     graph = prepare(as_graph("the graph", network.matrix))
-    return replace(graph, labelled=True, names=network.names, summary=network.summary)
+    names, summary, ends = network.names, network.summary, to_device(network.ends)
+    return replace(graph, labelled=True, names=names, summary=summary, ends=ends)

@@ -47,7 +47,8 @@ def solve(
         normalize: How to divide H by its degrees: None, "symmetric", "walk", "mean" or "bgrm".
         method: "auto" for conjugate gradients, or "power" for plain iteration.
         tol: The relative error to stay within, of the whole and of the part that came over edges.
-            By default 1e-5 in float32 and 1e-10 in float64, widened to what the precision can show as α nears 1.
+            By default 1e-5 in float32 and 1e-10 in float64, widened to what the precision can show
+            as α nears 1.
         max_iter: The most steps to take. By default, as many as convergence can need.
         init: Where to start: an earlier `Solution`, or a pair (rows, cols).
         allow_unconverged: Return an unfinished solve's last iterate, flagged in `status`.

@@ -119,7 +119,9 @@ class System:
         for side in self._divisors():
             nodes = (self.matrix.rows, self.matrix.cols)[side]
             linked = lax.optimization_barrier((self.degrees[side] > 0).astype(weights.dtype))
-            weights = weights * linked.at[nodes].get(mode="clip")
+            linked = linked.at[nodes].get(mode="clip")
+            # The values stay, since a negative one must still be there for `is_valid` to find.
+            weights = weights * linked + lax.stop_gradient(weights) * (1 - linked)
         return replace(self.matrix, weights=weights)
 
     def is_valid(self) -> Array:

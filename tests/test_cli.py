@@ -55,9 +55,7 @@ def test_pagerank(run, edges, options, expected):
     )
     assert table(out).node.tolist() == list(expected)
     assert_allclose(table(out).score, list(expected.values()), 1e-5)
-    assert re.fullmatch(
-        r"edges: \d nodes, \d edges, (un)?directed, no header, unweighted, .*\n", err
-    )
+    assert re.fullmatch(r"edges: \d nodes, \d edges, (un)?directed, no header, .*\n", err)
 
 
 def test_birank(run):
@@ -110,7 +108,7 @@ def test_labels_stay_text(run, monkeypatch):
         ("pagerank edges --seed B", "--seed names 'B'.*did you mean 'b'"),
         ("pagerank edges --seed \x1b", r"names '\\x1b'"),
         ("pagerank edges --seed a=-1", "the weight '-1'"),
-        ("pagerank edges --seeds short", "short, line 1, names '1'"),
+        ("pagerank edges --seeds short", "short names '1 2'"),
         ("pagerank edges --alpha 1", "alpha must be below 1"),
         ("pagerank edges --source 0 --target 1", "--source 0 is not one of the columns 1 'a…'"),
         ("pagerank sides", "bipartite; use jaxrank birank"),

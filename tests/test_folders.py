@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 import time
@@ -60,7 +61,7 @@ def test_pandas_and_duckdb_read_the_folder_as_it_is(tmp_path):
     record = json.loads((tmp_path / "_job.json").read_text())
     assert (record["format_version"], record["seed_count"], record["block_size"]) == (2, 4, 3)
     query = "select job, seed, rank, node from read_parquet(?) order by job, rank"
-    found = pytest.importorskip("duckdb").execute(query, [str(tmp_path)]).fetchall()
+    found = pytest.importorskip("duckdb").execute(query, [f"{tmp_path}/*.parquet"]).fetchall()
     assert list(map(list, found)) == rows
 
 
@@ -119,15 +120,18 @@ def test_a_model_that_differs_only_in_what_it_captured_is_refused(tmp_path, make
         jr.top_k_blocks(make(0.85001), CHAIN, [0], 1, output=tmp_path)
 
 
-def test_a_folder_from_other_software_resumes_if_the_model_gives_its_results(tmp_path):
-    """The stored folder has format version 1, and lacks its second block."""
-    for path in (STORED / "top_k_v1").iterdir():
-        (tmp_path / path.name).write_bytes(path.read_bytes())
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_folder_from_other_software_resumes_if_the_model_gives_its_results(tmp_path, version):
+    """The stored folder lacks its second block."""
+    shutil.copytree(STORED / f"top_k_v{version}", tmp_path, dirs_exist_ok=True)
+    first = contents(tmp_path)["block-000000000000.parquet"]
     with pytest.raises(ValueError, match="made with another model"):
         run(tmp_path, model=ranker(0.51))
     result = run(tmp_path, model=ranker(0.5))
     assert result.indices.tolist() == [[2, -1], [0, 1], [1, 2], [0, 1]]
     assert_allclose(result.scores[:, 0], [1, 4 / 7, 2 / 3, 4 / 7], rtol=1e-5)
+    assert_array_equal(run(tmp_path, model=ranker(0.5)).indices, result.indices)
+    assert contents(tmp_path)["block-000000000000.parquet"] == first
 
 
 def test_folders_that_cannot_be_used(tmp_path):
@@ -210,3 +214,51 @@ def test_of_two_jobs_that_start_together_one_is_refused(tmp_path):
     with pytest.raises(ValueError, match="taken by another job"):
         run(tmp_path, model=overtaken)
     assert contents(tmp_path) == {"_job.json": b"the other job's"}
+
+
+def unfinished(output, **changes):
+    job = {"model": scaled(1.0), "graph": CHAIN, "seeds": [2, 0, 1, 0], "k": 2, "block_size": 1}
+    next(blocks := jr.top_k_blocks(**{**job, **changes}, output=output))
+    return blocks
+
+
+def test_a_job_whose_folder_was_deleted_does_not_write_into_the_next(tmp_path):
+    old = unfinished(tmp_path / "out")
+    shutil.rmtree(tmp_path / "out")
+    unfinished(tmp_path / "out", model=scaled(2.0)).close()
+    before = contents(tmp_path / "out")
+    with pytest.raises(ValueError, match="deleted or replaced while this job ran"):
+        next(old)
+    assert contents(tmp_path / "out") == before
+
+
+@pytest.mark.parametrize("source", ["other/block-000000000000", "own/block-000000000003", "v1"])
+def test_a_block_from_another_job_or_place_is_refused(tmp_path, source):
+    run(tmp_path / "own")
+    run(tmp_path / "other", model=scaled(2.0))
+    shutil.copy(STORED / "top_k_v1" / "block-000000000000.parquet", tmp_path / "v1.parquet")
+    shutil.copy(tmp_path / f"{source}.parquet", tmp_path / "own" / "block-000000000000.parquet")
+    with pytest.raises(ValueError, match="is from another job"):
+        run(tmp_path / "own")
+
+
+def test_a_second_copy_of_a_running_job_is_refused(tmp_path):
+    first = unfinished(tmp_path)
+    (tmp_path / ".unfinished-block").write_text("the first is writing this")
+    with pytest.raises(ValueError, match="in use by another job"):
+        run(tmp_path)
+    assert (tmp_path / ".unfinished-block").exists()
+    assert len(list(first)) == 3
+    assert run(tmp_path).indices.tolist() == [[2, 0], [0, 1], [1, 0], [0, 1]]
+
+
+def test_a_version_1_folder_whose_solves_stopped_short_is_ranked_again(tmp_path):
+    """Its two blocks have 47 of 100 slots filled for each seed, on a path of 200."""
+    shutil.copytree(STORED / "top_k_v1_shallow", tmp_path, dirs_exist_ok=True)
+    path = np.eye(200, k=1) + np.eye(200, k=-1)
+    job = {"graph": path, "seeds": [100, 99], "k": 100}
+    with pytest.raises(ValueError, match="made with another model"):
+        run(tmp_path, model=ranker(0.84), **job)
+    unfinished(tmp_path, model=ranker(0.85), **job).close()
+    assert pd.read_parquet(tmp_path).groupby("job").size().tolist() == [100, 47]
+    assert (run(tmp_path, model=ranker(0.85), **job).indices >= 0).all()

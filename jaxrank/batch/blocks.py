@@ -20,7 +20,7 @@ from jaxrank.batch.identity import trace_model, types_of
 from jaxrank.batch.job import Job, TopK
 from jaxrank.batch.select import select
 from jaxrank.graph import Graph
-from jaxrank.interrupts import is_cancelled
+from jaxrank.interrupts import can_watch, is_cancelled, unless_cancelled
 from jaxrank.limits import MAX_SIZE
 from jaxrank.products.meshes import on_each_device, split_over
 from jaxrank.products.tiles import tile_width
@@ -28,6 +28,7 @@ from jaxrank.products.tiles import tile_width
 TILES_PER_BLOCK = 32  # on each device, by default
 VECTORS_PER_SEED = 12  # that a solve holds, of rows and columns together
 EDGES_PER_CHUNK = 8  # a product also holds one sum for each chunk
+WATCHED_SCORES = 2**25  # in a block; with more, even the selection takes too long to wait for
 HOST_BUDGET = 2**31  # bytes, where a device does not report its memory
 
 _latest_program: dict[Any, Callable[..., Any]] = {}
@@ -77,12 +78,16 @@ class Blocks:
             graph = jax.device_put(jax.tree.map(np.asarray, graph), self._everywhere)
 
         def rank_tiles(priors: Any, exclude: Any, graph: Graph) -> Any:
-            tiles = lax.map(partial(self._rank_tile, graph), (priors, exclude))
+            rank: Callable[[Any], Any] = partial(self._rank_tile, graph)
+            if graph.demand.ticket is not None and sum(graph.shape) * self.size > WATCHED_SCORES:
+                rank = unless_cancelled(graph.demand.ticket, rank)
+            tiles = lax.map(rank, (priors, exclude))
             return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), tiles)
 
         def rank_block(graph: Graph, ticket: Array, priors: Any, exclude: Any) -> Any:
             # Processes that gave up at different steps would wait for each other for ever.
-            demand = graph.demand._replace(ticket=None if self.spans_processes else ticket)
+            is_watched = can_watch(graph.matrix.mesh) and not self.spans_processes
+            demand = graph.demand._replace(ticket=ticket if is_watched else None)
             graph = replace(graph, demand=demand)
             return on_each_device(self.mesh, rank_tiles, (priors, exclude), (graph,))
 

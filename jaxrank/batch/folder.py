@@ -97,7 +97,7 @@ class Folder:
             belongs = self._marks(start).items() <= marks.items()
         else:
             belongs = "failed" in marks and start in (self.record or {})["unmarked"]
-            belongs = belongs and np.isin(table["job"].to_numpy(), range(start, stop)).all()
+            belongs = belongs and set(table["job"].unique().to_pylist()) <= set(range(start, stop))
         if not belongs:
             raise ValueError(
                 f"{self._block_path(start)} is from another job, or another place in this one; "

@@ -80,12 +80,12 @@ def _check_same_job(
 
 
 def _compare(blocks: Blocks, stored: TopK, is_marked: bool) -> Match:
-    """The model must give the same best scores, and give them to the stored nodes. Ties may swap."""
+    """The model must give the same best scores, and to the stored nodes. Ties may swap."""
     job, count = blocks.job, min(blocks.width, len(stored.indices))
     fresh, nodes = blocks.prepare(stored.start)(), stored.indices[:count]
     priors = job.priors[stored.start : stored.start + count].toarray().T
-    scores = job.model(job.graph, np.pad(priors, [(0, 0), (0, blocks.width - count)]))
-    scores = np.asarray(scores).T[:count]
+    priors = np.pad(priors, [(0, 0), (0, blocks.width - count)])
+    scores = np.asarray(job.model(job.graph, priors)).T[:count]
     if nodes.max() >= scores.shape[1]:
         return Match.OTHER_MODEL
 

@@ -7,12 +7,20 @@ from collections.abc import Sequence
 
 from jaxrank.cli.parser import build_parser
 
+INTERRUPTED = 130  # the status of a command that Ctrl-C ended
+
 
 def main_and_exit() -> None:
-    """All is written by then, and Python would take a third of a second to put JAX away."""
-    main()
+    """Python's own exit takes a third of a second to put JAX away, and waits for any solve."""
+    status = 0
+    try:
+        main()
+    except SystemExit as stop:
+        if stop.code != INTERRUPTED:
+            raise
+        status = INTERRUPTED
     sys.stderr.flush()
-    os._exit(0)
+    os._exit(status)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -26,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         run(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(INTERRUPTED)
     except BrokenPipeError:
         # The reader has all that it wants. Python would flush once more, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

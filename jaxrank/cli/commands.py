@@ -1,20 +1,20 @@
 """What each command does with the graph that was read."""
 
-import os
+import sys
 from argparse import Namespace
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
-from scipy.sparse import csr_array, eye_array
+from scipy.sparse import csr_array
 
 import jaxrank as jr
 from jaxrank.arrays import float_dtype
+from jaxrank.cli.cache import keep_compiled_code
 from jaxrank.cli.display import show_ranking
-from jaxrank.cli.seeds import read_seeds
+from jaxrank.cli.seeds import chosen_seeds
 from jaxrank.files.edges import Network, counted
+from jaxrank.files.writing import printable
 from jaxrank.indexing import SMALL_SIZES
 from jaxrank.loading import as_labelled
 from jaxrank.rankers import birank, pagerank
@@ -24,11 +24,11 @@ USUAL_ALPHA = 0.85
 FEWEST_KNOWN = 4
 
 
-def run(arguments: Namespace, network: Network, announce: Callable[[], None]) -> None:
+def run(arguments: Namespace, network: Network) -> None:
     """Each command checks its arguments and returns its work, so a refusal is the only line."""
     graph = as_labelled(network)
     if graph.matrix.shape[0] - 1 in SMALL_SIZES:
-        _keep_compiled_code()
+        keep_compiled_code()
     commands = {
         "pagerank": _pagerank,
         "birank": _birank,
@@ -36,41 +36,43 @@ def run(arguments: Namespace, network: Network, announce: Callable[[], None]) ->
         "fit": _fit,
         "check": _check,
     }
-    work = commands[arguments.command](arguments, graph, network.matrix)
-    announce()
+    notes = [f"{arguments.file}: {network.summary}"]
+    work = commands[arguments.command](arguments, graph, network.matrix, notes)
+    print(printable("; ".join(notes)), file=sys.stderr)
     work()
 
 
 Work = Callable[[], None]
 
 
-def _pagerank(arguments: Namespace, graph: jr.Graph, _: csr_array) -> Work:
+def _pagerank(arguments: Namespace, graph: jr.Graph, _: csr_array, notes: list[str]) -> Work:
     if graph.bipartite:
         raise ValueError(
             f"{arguments.file} is bipartite; use jaxrank birank, or pass --no-bipartite if a label "
             "means the same node on both sides"
         )
-    seeds = _seeds(arguments, graph, "rows", "")
+    seeds = chosen_seeds(arguments, graph.side_labels("rows"), notes)
     ranking = pagerank(graph, seeds, arguments.alpha, tol=arguments.tol)
     return lambda: show_ranking(ranking.to_columns(), arguments.top, arguments.output)
 
 
-def _birank(arguments: Namespace, graph: jr.Graph, _: csr_array) -> Work:
-    priors = _seeds(arguments, graph, "rows", "row_"), _seeds(arguments, graph, "cols", "col_")
+def _birank(arguments: Namespace, graph: jr.Graph, _: csr_array, notes: list[str]) -> Work:
+    priors = (
+        chosen_seeds(arguments, graph.side_labels("rows"), notes, "row_"),
+        chosen_seeds(arguments, graph.side_labels("cols"), notes, "col_"),
+    )
     dampings = arguments.alpha, arguments.beta
     solution = birank(graph, *priors, *dampings, _normalize(arguments), tol=arguments.tol)
     return lambda: show_ranking(solution.to_columns(), arguments.top, arguments.output)
 
 
-def _top_k(arguments: Namespace, graph: jr.Graph, matrix: csr_array) -> Work:
-    known = None
-    if not arguments.include_known:
-        known = matrix if graph.bipartite else matrix + eye_array(graph.shape[0], format="csr")
-        if not graph.bipartite and not np.diff(matrix.indptr)[matrix.indices].any():
-            raise ValueError(
-                "every edge leads to a dead end, so no node reaches any but its neighbours; "
-                "pass --bipartite, --undirected or --include-known"
-            )
+def _top_k(arguments: Namespace, graph: jr.Graph, matrix: csr_array, _: list[str]) -> Work:
+    known = None if arguments.include_known else "known"
+    if known and not graph.bipartite and not np.diff(matrix.indptr)[matrix.indices].any():
+        raise ValueError(
+            "every edge leads to a dead end, so no node reaches any but its neighbours; "
+            "pass --bipartite, --undirected or --include-known"
+        )
     layer = _layer(arguments, graph, arguments.alpha, arguments.beta, fixed=True, tol=arguments.tol)
     k = min(arguments.k, graph.shape[1])
     blocks = jr.top_k_blocks(
@@ -86,10 +88,10 @@ def _top_k(arguments: Namespace, graph: jr.Graph, matrix: csr_array) -> Work:
     return work
 
 
-def _fit(arguments: Namespace, graph: jr.Graph, _: csr_array) -> Work:
+def _fit(arguments: Namespace, graph: jr.Graph, _: csr_array, notes: list[str]) -> Work:
     side: Any = f"{arguments.side}s"
     labels = graph.side_labels(side)
-    weights = read_seeds(labels, "--seeds", None, arguments.seeds, arguments.encoding) or {}
+    weights = chosen_seeds(arguments, labels, notes) or {}
     if len(known := [label for label, weight in weights.items() if weight]) < FEWEST_KNOWN:
         raise ValueError(
             f"{arguments.seeds} has {counted(len(known), 'node')}; fit needs {FEWEST_KNOWN}"
@@ -129,7 +131,7 @@ def _typical_rank(scores: Any, targets: Any, rivals: Any) -> float:
     return float(np.exp(np.log(1 + len(others) - below).mean()))
 
 
-def _check(arguments: Namespace, graph: jr.Graph, matrix: csr_array) -> Work:
+def _check(arguments: Namespace, graph: jr.Graph, matrix: csr_array, _: list[str]) -> Work:
     from scipy.sparse import block_array
     from scipy.sparse.csgraph import connected_components
 
@@ -166,17 +168,3 @@ def _layer(
 
 def _normalize(arguments: Namespace) -> Any:
     return {None: "symmetric", "none": None}.get(arguments.normalize, arguments.normalize)
-
-
-def _seeds(arguments: Namespace, graph: jr.Graph, side: Any, prefix: str) -> Any:
-    given, path = (getattr(arguments, f"{prefix}{name}") for name in ("seed", "seeds"))
-    flag = f"--{prefix.replace('_', '-')}seed"
-    return read_seeds(graph.side_labels(side), flag, given, path, arguments.encoding)
-
-
-def _keep_compiled_code() -> None:
-    """Small graphs share a few programs, so the cache stays small and a second run is quick."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ and os.access(home, os.W_OK):
-        jax.config.update("jax_compilation_cache_dir", str(home / "jaxrank" / "compiled"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

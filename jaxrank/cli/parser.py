@@ -22,10 +22,16 @@ def build_parser() -> argparse.ArgumentParser:
         ("check", "show what was read, and which alpha is safe", []),
     ]:
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        command.add_argument("file", type=Path, help="edges as text or Parquet, .npz or .mtx")
+        command.add_argument(
+            "file",
+            type=Path,
+            help="a list of edges, a matrix or GraphML and its like; - is standard input",
+        )
         for group in groups:
             group(command.add_argument)
         _reading(command.add_argument_group("reading the file").add_argument)
+        if name in ("pagerank", "birank", "fit"):
+            _reading_seeds(command.add_argument_group("reading a file of seeds").add_argument)
     summary = "rank a small real network, take a gradient and learn alpha"
     commands.add_parser("demo", help=summary, description=summary)
     return parser
@@ -84,21 +90,40 @@ def _output(add: Add) -> None:
 
 def _reading(add: Add) -> None:
     yes_or_no = argparse.BooleanOptionalAction
-    for name in ("source", "target", "weight"):
+    for name in ("source", "target"):
         add(f"--{name}", metavar="COLUMN", help="by name, or by position from 1")
-    add("--unweighted", action="store_true", help="count each pair once")
     add("--undirected", action="store_const", const=True, help="each edge goes both ways")
     add("--directed", dest="undirected", action="store_const", const=False, help="one way only")
     add("--bipartite", action=yes_or_no, help="sources and targets are different things")
     add("--merge", choices=["sum", "max", "min", "mean"], help="a-b and b-a of different weights")
-    add("--skip-bad-rows", action="store_true", help="leave out the rows that would be refused")
     add("--adjacency", action="store_true", help="each line is a node, then its neighbours")
-    add("--header", action=yes_or_no, help="the first row names the columns")
-    add("--comments", action=yes_or_no, help="lines that start with # or %% are comments")
-    add("--skip-lines", type=int, default=0, metavar="N", help="at the top")
-    add("--delimiter", type=_delimiter, metavar="D", help="one character, tab or space")
-    add("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
-    add("--encoding", default="utf-8", help="default: utf-8")
+    add("--matrix", action=yes_or_no, help="a table of numbers is a matrix")
+    _table(add, "--", "utf-8")
+
+
+def _reading_seeds(add: Add) -> None:
+    add("--skip-unknown", action="store_true", help="go on without the seeds that are not nodes")
+    add("--seeds-column", metavar="COLUMN", help="of the labels, by name or by position from 1")
+    _table(add, "--seeds-", None)
+
+
+def _table(add: Add, prefix: str, encoding: str | None) -> None:
+    """The options that a file of edges and a file of seeds both have."""
+    yes_or_no = argparse.BooleanOptionalAction
+    add(f"{prefix}weight", metavar="COLUMN", help="by name, or by position from 1")
+    add(f"{prefix}unweighted", action="store_true", help="ignore weights and repeats")
+    add(f"{prefix}skip-bad-rows", action="store_true", help="leave out rows that would be refused")
+    add(f"{prefix}header", action=yes_or_no, help="the first row names the columns")
+    add(f"{prefix}comments", action=yes_or_no, help="rows that start with # or %% are comments")
+    add(f"{prefix}skip-lines", type=int, default=0, metavar="N", help="at the top")
+    add(f"{prefix}delimiter", type=_delimiter, metavar="D", help="one character, ::, tab or space")
+    add(f"{prefix}decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
+    add(
+        f"{prefix}encoding",
+        default=encoding,
+        metavar="NAME",
+        help=f"default: {encoding or 'that of --encoding'}",
+    )
 
 
 def _count(text: str) -> int:

@@ -1,6 +1,5 @@
 """Read the file while JAX loads, and hand both to the command."""
 
-import sys
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, replace
@@ -8,7 +7,8 @@ from importlib import import_module
 
 from jaxrank.files.options import Options
 from jaxrank.files.reading import read_file
-from jaxrank.files.writing import check_output, printable
+from jaxrank.files.sides import question
+from jaxrank.files.writing import check_output
 
 
 def run(arguments: Namespace) -> None:
@@ -28,8 +28,6 @@ def run(arguments: Namespace) -> None:
     with ThreadPoolExecutor(1) as pool:
         commands = pool.submit(import_module, "jaxrank.cli.commands")
         network = read_file(arguments.file, options)
-
-    def announce() -> None:
-        print(printable(f"{arguments.file}: {network.summary}"), file=sys.stderr)
-
-    commands.result().run(arguments, network, announce)
+    if arguments.command in ("top-k", "fit") and not network.is_settled:
+        raise ValueError(f"{arguments.file}: {question(options)}")
+    commands.result().run(arguments, network)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from jaxrank.files import vocabulary
 from jaxrank.files.table import Table
-from jaxrank.files.vocabulary import is_number, key
+from jaxrank.files.vocabulary import is_number, key, means
 
 SAMPLE = 1000  # rows
 DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?"
@@ -26,13 +26,13 @@ def choose_ends(table: Table) -> tuple[int, int]:
             raise ValueError(f"{table.describe(source)} cannot be both the source and the target")
         return source, target
     weight = None if options.weight is None else find(table, "weight", options.weight)
-    names = [key(name) for name in table.names] if table.names else ["?"] * len(everything)
-    free = [i for i in everything if i != weight and names[i] not in vocabulary.WEIGHTS]
-    if len(unindexed := [i for i in free if names[i] not in vocabulary.INDEXES]) >= 2:
-        free = unindexed
-    named = vocabulary.named_ends(table.names) if table.names else None
+    names = table.names or ["column"] * len(everything)
+    free = [i for i in everything if i != weight and not means(names[i], vocabulary.WEIGHT)]
+    if len(with_names := [i for i in free if not means(names[i], vocabulary.UNNAMED)]) >= 2:
+        free = with_names
+    named = vocabulary.named_ends(names)
     ends = named or tuple(free[:2])
-    rivals = [i for i in free if i not in ends and names[i] not in vocabulary.ASIDES]
+    rivals = [i for i in free if i not in ends]
     if len(ends) < 2 or (rivals and _could_mislead(table, ends, rivals, names, bool(named))):
         raise ValueError(
             f"the columns of an edge's ends are not evident among {table.listed()}; "
@@ -47,21 +47,26 @@ def _could_mislead(
     """Other columns could as well hold the labels."""
     kinds = [kind(table, i) for i in ends]
     if named:  # `start` and `end` are often times
-        is_sure = {names[i] for i in ends} == {"source", "target"} or len(rivals) < 2
+        is_sure = {key(names[i]) for i in ends} == {"source", "target"} or len(rivals) < 2
         return not is_sure and {"date", "timestamp"} >= set(kinds)
-    # As in `1 binds 2`.
-    is_relation = kinds[1] == "text" and kinds[0] == kind(table, rivals[0]) == "number"
+    # As in `1 binds 2`, where the relations are fewer than the targets.
+    is_relation = [*kinds, kind(table, rivals[0])] == ["number", "text", "number"]
     return (
         any(kind(table, i) == "text" for i in rivals)
-        or any(names[i] in vocabulary.ASIDES for i in ends)
+        or any(means(names[i], f"{vocabulary.ROW_NUMBER}|{vocabulary.TIME}") for i in ends)
         or "date" in kinds
         or (kinds == ["timestamp", "number"] and not table.names)
-        or (is_relation and len(table.columns[ends[1]].unique()) == 1 < len(table.places))
+        or (is_relation and _distinct(table, ends[1]) < _distinct(table, rivals[0]))
     )
 
 
+def _distinct(table: Table, column: int) -> int:
+    return len(table.columns[column].unique())
+
+
 def choose_weight(table: Table, ends: Sequence[int]) -> int | None:
-    options, declared = table.options, table.declared
+    """`ends` are the columns of labels."""
+    options, declared, names = table.options, table.declared, table.names
     if options.weight is not None:
         if (weight := find(table, "weight", options.weight)) in ends:
             raise ValueError(f"{table.describe(weight)} cannot be both a label and the weight")
@@ -72,15 +77,17 @@ def choose_weight(table: Table, ends: Sequence[int]) -> int | None:
     if declared.is_konect:
         return others[0]
 
-    if table.names:
-        named = [i for i in others if key(table.names[i]) in vocabulary.WEIGHTS]
-        if len(filled := [i for i in named if kind(table, i) != "empty"]) == 1:
-            return filled[0]
-        others = filled or [i for i in others if key(table.names[i]) not in vocabulary.ASIDES]
     kinds = {i: kind(table, i) for i in others}
+    if names:
+        named = [i for i in others if means(names[i], vocabulary.WEIGHT) and kinds[i] != "empty"]
+        if len(named) == 1:
+            return named[0]
+        times = [i for i in others if kinds[i] == "timestamp" and means(names[i], vocabulary.TIME)]
+        numbering = [i for i in others if means(names[i], vocabulary.ROW_NUMBER)]
+        others = named or [i for i in others if i not in times + numbering]
     numeric = [i for i in others if kinds[i] == "number"]
-    if not table.names and numeric == [2]:
-        return 2
+    if not names and numeric == [len(ends)]:
+        return len(ends)
     if doubtful := numeric or [i for i in others if kinds[i] == "timestamp"]:
         like = "" if numeric else ", which looks like timestamps,"
         raise ValueError(

@@ -10,17 +10,26 @@ import pyarrow.csv
 
 from jaxrank.files.arrow import to_arrow, to_numpy
 from jaxrank.files.edges import counted
-from jaxrank.files.layout import Layout, cells_of, is_comment
+from jaxrank.files.layout import (
+    SAMPLE_CHARACTERS,
+    UNUSED,
+    Layout,
+    cells_of,
+    is_plainly_a_comment,
+    is_url_encoded,
+)
 from jaxrank.files.options import Options
 from jaxrank.files.table import Table
 from jaxrank.files.vocabulary import MARKERS
+from jaxrank.limits import MAX_LINE
 
+BLOCK = 2**22  # bytes
 QUOTED = r'"(?:[^"]++|"")*+"'
 
 
 def read_table(text: str, layout: Layout, options: Options) -> Table:
     """One row for each line that is not empty, a comment or refused."""
-    body, notes = cleaned(text, layout, options)
+    body, layout, notes = cleaned(text, layout, options)
     columns, misfits = _parse(body, layout, threads=True)
     if misfits:  # on one thread, they come with their numbers
         columns, misfits = _parse(body, layout, threads=False)
@@ -38,16 +47,14 @@ def read_table(text: str, layout: Layout, options: Options) -> Table:
         columns, layout.names, places, options, layout.declared, layout.delimiter, "line", notes
     )
 
-    if odd := [
-        row
-        for row in misfits
-        if any(cells_of(row.text[:9999].replace("\n", " "), layout.delimiter))
-    ]:
-        table.reject(
-            [lines[row.number - 1] for row in odd],
-            f"{counted(odd[0].actual_columns, 'field')} in place of {layout.width}",
-            f"mend the file, pass {options.say('adjacency', True)} for lists of neighbours",
-        )
+    odd = [row for row in misfits if re.search(r'[^\s,;"]', row.text.replace(UNUSED, ""))]
+    if odd and not options.skip_bad_rows:
+        fault = f"{counted(odd[0].actual_columns, 'field')} in place of {layout.width}"
+        are_edges = any(row.actual_columns >= min(layout.width, 2) for row in odd)
+        cure = _cure_for_misfits(body, layout, options, len(odd) == len(lines))
+    else:
+        fault, are_edges, cure = "", False, ""
+    table.reject([lines[row.number - 1] for row in odd], fault, cure, are_edges=are_edges)
     _drop_empty_rows(table)
     declared, found = layout.declared.edges, len(table.places) + len(odd)
     if declared is not None and found < declared:
@@ -58,6 +65,26 @@ def read_table(text: str, layout: Layout, options: Options) -> Table:
     return table
 
 
+def _cure_for_misfits(body: str, layout: Layout, options: Options, none_fits: bool) -> str:
+    """Only an option that suits the rows."""
+    if options.flag_prefix or layout.form != "table":
+        return ""
+    if layout.names:
+        skip = options.say("skip_lines", layout.start.number - 1)
+        ends = f"{options.say('source')} and {options.say('target')}"
+        return f"mend the header, or pass {skip} with {ends}" if none_fits else ""
+    lines = body[:SAMPLE_CHARACTERS].split("\n")[:-1]
+    rows = [cells for line in lines if any(cells := cells_of(line, layout.delimiter))]
+    owners, listed = {row[0] for row in rows}, {cell for row in rows for cell in row[:2]}
+    further = [cell for row in rows for cell in row[2:] if cell]
+    # Rows of two lengths are more often edges of which only some have a weight.
+    is_ragged = len({len(row) for row in rows}) > 2
+    are_nodes = 2 * sum(cell in listed for cell in further) >= len(further)
+    if len(owners) == len(rows) and is_ragged and are_nodes:
+        return f"if each line is a node and its neighbours, pass {options.say('adjacency', True)}"
+    return ""
+
+
 def _parse(body: str, layout: Layout, threads: bool) -> tuple[list[Any], list[Any]]:
     """The columns, and the rows that have another number of fields."""
     names, misfits = [*map(str, range(layout.width))], []
@@ -66,9 +93,14 @@ def _parse(body: str, layout: Layout, threads: bool) -> tuple[list[Any], list[An
         misfits.append(row)
         return "skip"
 
+    # Arrow needs each row to fit in a block, and a character can take four bytes.
+    is_long = any(
+        body.find("\n", at, at + BLOCK // 8) < 0 for at in range(0, len(body), BLOCK // 8)
+    )
+    block = 4 * MAX_LINE + 1 if is_long else BLOCK
     table = pyarrow.csv.read_csv(
         pa.BufferReader(body.encode()),
-        pyarrow.csv.ReadOptions(use_threads=threads, block_size=1 << 22, column_names=names),
+        pyarrow.csv.ReadOptions(use_threads=threads, block_size=block, column_names=names),
         pyarrow.csv.ParseOptions(
             delimiter=layout.delimiter,
             quote_char=not layout.declared.is_biogrid and '"',
@@ -83,15 +115,22 @@ def _parse(body: str, layout: Layout, threads: bool) -> tuple[list[Any], list[An
     return table.columns, misfits
 
 
-def cleaned(text: str, layout: Layout, options: Options) -> tuple[str, list[str]]:
-    """From the first edge on, line for line, as plain CSV. With notes on what was left out."""
-    body, delimiter, comments = text[layout.start.offset :], layout.delimiter, layout.comment_lines
+def cleaned(text: str, layout: Layout, options: Options) -> tuple[str, Layout, list[str]]:
+    """From the first edge on, line for line, as plain CSV. With its layout, and notes on it."""
+    body, comments = text[layout.start.offset :], len(layout.comments)
+    if len(layout.delimiter) > 1:
+        body, layout = body.replace(layout.delimiter, UNUSED), layout._replace(delimiter=UNUSED)
+    delimiter = layout.delimiter
 
     def blanked(found: re.Match[str]) -> str:
         nonlocal comments
-        line = found[0]
-        fits = options.adjacency or len(cells_of(line, delimiter)) == layout.width
-        if fits and not is_comment(line, options):
+        line, cells = found[0], cells_of(found[0], delimiter)
+        fits = layout.width in (0, len(cells)) and cells[0] not in MARKERS
+        is_encoded = is_url_encoded(line, layout.comments)
+        is_plain = is_plainly_a_comment(line)
+        if (options.comments is False and (fits or not is_plain)) or (is_encoded and fits):
+            return line
+        if fits and not (options.comments or is_plain):
             number = layout.start.number + body.count("\n", 0, found.start())
             raise ValueError(
                 f"line {number}, {line[:60]!r}, could be a comment or an edge; "
@@ -100,7 +139,7 @@ def cleaned(text: str, layout: Layout, options: Options) -> tuple[str, list[str]
         comments += 1
         return ""
 
-    if options.comments is not False and any(marker in body for marker in MARKERS):
+    if any(marker in body for marker in MARKERS):
         body = re.sub(r"(?m)^ *[#%].*", blanked, body)
     if delimiter == " ":
         body = _single_spaced(body)
@@ -108,7 +147,7 @@ def cleaned(text: str, layout: Layout, options: Options) -> tuple[str, list[str]
         body = _well_quoted(body, layout)
     notes = ["header" if layout.names else "no header"]
     counts = [(layout.title_lines, "title line"), (comments, "comment line")]
-    return body, notes + [counted(*count) for count in counts if count[0]]
+    return body, layout, notes + [counted(*count) for count in counts if count[0]]
 
 
 def _single_spaced(body: str) -> str:

@@ -27,6 +27,9 @@ class Network(NamedTuple):
     matrix: csr_array
     names: tuple[Labels, Labels]
     summary: str  # how the input was understood
+    # With one set of labels: which nodes are listed as sources, and which as targets.
+    ends: tuple[NDArray[np.bool_], NDArray[np.bool_]] | None = None
+    is_settled: bool = True  # something shows whether there are two kinds of node or one
 
 
 def counted(count: int, noun: str) -> str:
@@ -60,6 +63,9 @@ def merged(listing: Listing, options: Options) -> Network:
     if names[0] is not names[1]:
         nodes, kind = f"{counted(shape[0], 'row')}, {counted(shape[1], 'column')}", "bipartite"
     parts = [nodes, counted(edges, "edge"), kind, *notes]
+    if weights is None:
+        most = matrix.data.max(initial=1)
+        parts.append("unweighted" if most == 1 else f"weighted by repeats, up to {most:,}")
     if repeats := len(rows) - edges - mirrored:
         parts.append(
             counted(repeats, "repeat") + (" dropped" if options.unweighted else " added up")

@@ -1,15 +1,16 @@
 """Whether a text file has a header, and where."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from jaxrank.files import vocabulary
 from jaxrank.files.options import Options
 from jaxrank.files.text import Line
-from jaxrank.files.vocabulary import MARKERS, is_number
+from jaxrank.files.vocabulary import MARKERS, is_number, means
 
 MOST_TITLE_LINES = 10
+NODE = "(node|label|seed|name|gene|protein|user|item)s?(id|symbol)?|id|symbol"  # heads seeds
 
 
 class Top(NamedTuple):
@@ -21,10 +22,13 @@ class Top(NamedTuple):
     delimiter: str
     width: int
     options: Options
+    nodes: Container[str] | None  # of the graph, if these rows are seeds
 
     def header(self) -> int | None:
         """Its place among the rows. Those above it are a title."""
         options, near = self.options, range(min(len(self.rows), MOST_TITLE_LINES + 1))
+        if self.nodes is not None:
+            return self.header_of_seeds(near, self.nodes)
         for at in near:
             if self.names_the_ends(at) and all(map(self.could_be_title, range(at))):
                 return at
@@ -48,6 +52,32 @@ class Top(NamedTuple):
         if (like_a_header or not like_an_edge) and not self.rows[at].text.startswith(MARKERS):
             self.ask(at, options.either("header"))
         return None
+
+    def header_of_seeds(self, near: range, nodes: Container[str]) -> int | None:
+        """A row that names a node is a seed. So is one that does not, unless it shows otherwise."""
+        for at in near:
+            cells = self.cells[at]
+            if len(cells) != self.width:
+                continue
+            if self.options.header or (not cells[0] and at == 0):
+                return at
+            if any(cell in nodes for cell in cells):
+                break
+            if any(means(cell, NODE) for cell in cells) or (at == 0 and self.is_above_numbers(at)):
+                return at
+        return None
+
+    def has_row_names(self) -> bool:
+        """As R writes a table: its header has no name for the column that numbers the rows."""
+        top, *body = self.cells
+        if self.options.header is False or {len(row) for row in body} != {len(top) + 1}:
+            return False
+        numbers = [row[0] for row in body]
+        is_header = self.rows[0].text.startswith('"') or vocabulary.named_ends(top)
+        # Unquoted, `from to` above `1 2 5` could as well lack the name of a weight.
+        is_apart = self.rows[1].text.startswith('"') or not is_number(body[0][-1] or "0")
+        is_numbered = all(map(str.isdecimal, numbers)) and len(set(numbers)) == len(numbers)
+        return bool(is_header and is_apart and is_numbered)
 
     def ask(self, at: int, cure: str) -> None:
         row = self.rows[at]
@@ -87,7 +117,7 @@ class Top(NamedTuple):
 
     def recurs(self, at: int) -> bool:
         """One of the row's labels is a whole field again, further down."""
-        bounds = re.escape(self.delimiter + "\t" * (self.delimiter == " ") + "\n")
+        bounds = re.escape(self.delimiter[0] + "\t" * (self.delimiter == " ") + "\n")
         start = self.rows[at].offset + len(self.rows[at].text)
         for label in filter(None, self.cells[at][:2]):
             label = re.escape(label.replace('"', '""'))

@@ -3,78 +3,112 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Container, Sequence
+from typing import Literal, NamedTuple
 
 from jaxrank.files import vocabulary
+from jaxrank.files.grids import is_matrix, matrix_names
 from jaxrank.files.header import Top
 from jaxrank.files.options import Options
-from jaxrank.files.text import Line, lines_of
-from jaxrank.files.vocabulary import MARKERS, Declared, is_number
+from jaxrank.files.text import Line, check_lines, lines_of
+from jaxrank.files.vocabulary import MARKERS, Declared, is_number, means
+from jaxrank.limits import MAX_COLUMNS
 
-SAMPLE = 200  # rows
-OTHER_FORMATS = r'\s*(<(\?xml|graphml|gexf|!doctype|html)|\*vertices|graph\s*\[|[\[{]\s*$|\[?\{")'
+SAMPLE, SAMPLE_CHARACTERS = 200, 2**20  # the rows that are looked at, and the most text in them
+UNUSED = "\x01"  # stands in for a delimiter of two characters, and for none at all
+RELATION = "p[pdrm]|rc|cr|gl|mp"  # Cytoscape's codes, in the middle of a line of SIF
 
 
 class Layout(NamedTuple):
-    start: Line  # the first row of edges
+    start: Line  # the first row below any header
     delimiter: str  # a space stands for any run of spaces and tabs
     width: int
     names: Sequence[str] | None
     declared: Declared
-    comment_lines: int  # above the start
-    title_lines: int
+    comments: Sequence[Line]  # above the start
+    title_lines: int = 0
+    form: Literal["table", "matrix", "adjacency", "sif"] = "table"
 
 
 def cells_of(line: str, delimiter: str) -> list[str]:
+    if len(delimiter) > 1:
+        line, delimiter = line.replace(delimiter, UNUSED), UNUSED
     line = line.replace("\t", " ").strip(" ") if delimiter == " " else line
     try:
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error:
-        raise ValueError("a field is too long for a label; is this a list of edges?") from None
+        raise ValueError(
+            f"a field is over the limit of {csv.field_size_limit():,} characters"
+        ) from None
     return [cell.strip() for cell in cells]
 
 
-def is_comment(line: str, options: Options) -> bool:
-    """Beyond doubt. `#python` could be a label."""
-    pattern = r" *[#%]" if options.comments else r" *([#%]([ #%]|[-=*]{2}|$)|%(a?sym|bip) )"
-    return options.comments is not False and re.match(pattern, line) is not None
+def is_plainly_a_comment(line: str) -> bool:
+    """`#python` is not, since it could be a label."""
+    return re.match(r" *([#%]([ #%]|[-=*]{2}|$)|%(a?sym|bip) )", line) is not None
 
 
-def find_layout(text: str, options: Options) -> Layout:
+def is_url_encoded(line: str, comments: Sequence[Line]) -> bool:
+    """Where comments begin with #, a line such as `%C3%A9 a` begins with a label."""
+    is_like_it = re.match("%[0-9A-Fa-f]{2}", line) is not None
+    return is_like_it and bool(comments) and comments[0].text.startswith("#")
+
+
+def find_layout(
+    text: str, options: Options, is_sif: bool = False, nodes: Container[str] | None = None
+) -> Layout:
+    """Of a list of edges, or of a list of seeds from among `nodes`."""
+    check_lines(text)
     comments, rows = _head(text, options)
     declared = vocabulary.declared_by_comments([x.text for x in comments if x < rows[0]])
-    delimiter = options.delimiter or (" " if declared.is_konect else _delimiter(rows, options))
-    cells = {row: cells_of(row.text, delimiter) for row in rows}
-    widths = Counter(len(x) for x in cells.values() if len(x) > 1)
+    if nodes is not None:
+        delimiter = options.delimiter or _delimiter_of_seeds(rows, nodes)
+    elif is_sif:
+        delimiter = options.delimiter or ("\t" if "\t" in text else " ")
+    else:
+        delimiter = options.delimiter or (" " if declared.is_konect else _delimiter(rows, options))
+    cells = {line: cells_of(line.text, delimiter) for line in [*rows, *comments]}
+
+    def layout(start: Line, width: int, names: Sequence[str] | None = None) -> Layout:
+        above = sorted(x for x in comments if x < start)
+        return Layout(start, delimiter, width, names, declared, above)
+
     if options.adjacency:
-        start = rows[bool(options.header) and len(rows) > 1]
-        return Layout(start, delimiter, 0, None, declared, sum(x < start for x in comments), 0)
-    if not widths:
-        raise ValueError(
-            f"line {rows[0].number} has one field, and an edge needs two; if they are split by "
-            f"none of comma, semicolon, tab and space, pass {options.say('delimiter')}"
-        )
-    width = widths.most_common(1)[0][0]
-    if options.comments is None:
-        comments += [x for x in rows if x.text.startswith(MARKERS) and len(cells[x]) != width]
-        rows = [x for x in rows if x not in comments]
+        return layout(rows[bool(options.header) and len(rows) > 1], 0)._replace(form="adjacency")
+    if nodes is None and options.source is None and _is_sif([cells[x] for x in rows], is_sif):
+        return layout(rows[0], 0)._replace(form="sif")
+    width = _width(rows, cells, options, fewest=2 if nodes is None else 1)
+    marked = [x for x in rows if x.text.startswith(MARKERS)]
+    comments += [x for x in marked if len(cells[x]) != width and options.comments is None]
+    if options.comments is False and all(
+        len(cells[x]) == width and cells[x][0] not in MARKERS for x in comments
+    ):
+        rows, comments = sorted([*rows, *comments]), []
+    rows = [x for x in rows if x not in comments]
+    top = Top(text, rows, [cells[row] for row in rows], delimiter, width, options, nodes)
+
+    is_whole = not text[(end := rows[-1].offset + len(rows[-1].text)) : end + SAMPLE].strip()
+    if nodes is None and not declared.is_konect and is_matrix(top.cells, is_whole, options):
+        names = matrix_names(top.cells, options)
+        return layout(rows[bool(names)], len(top.cells[-1]), names)._replace(form="matrix")
+    if top.has_row_names():
+        return layout(rows[1], len(top.cells[1]), ["", *top.cells[0]])
 
     at = None
     if options.header or (options.header is None and not declared.is_konect):
-        at = Top(text, rows, [cells[row] for row in rows], delimiter, width, options).header()
+        at = top.header()
     if at is not None and at + 1 == len(rows):
         raise ValueError(f"it has a header at line {rows[at].number}, and no edges")
-    start = rows[0 if at is None else at + 1]
-    above = sorted(x for x in comments if x < start)
+    found = layout(rows[0 if at is None else at + 1], width)
     names = None if at is None else cells[rows[at]]
-    if names is None and above and options.header is None:
-        names = _commented_header(above[-1].text, delimiter, width)
-    if names is not None:
-        names = [names[0].lstrip("#% "), *names[1:]]
-        names += [""] * (width - len(names)) if not any(cells[start][len(names) :]) else []
-        width, declared = len(names), declared._replace(is_biogrid=vocabulary.is_biogrid(names))
-    return Layout(start, delimiter, width, names, declared, len(above), at or 0)
+    if names is None and found.comments and options.header is None:
+        names = _commented_header(found.comments[-1].text, delimiter, width)
+    if names is None:
+        return found
+    names = [names[0].lstrip("#% "), *names[1:]]
+    names += [""] * (width - len(names)) if not any(cells[found.start][len(names) :]) else []
+    declared = declared._replace(is_biogrid=any(means(x, vocabulary.BIOGRID[0]) for x in names))
+    return layout(found.start, len(names), names)._replace(title_lines=at or 0)
 
 
 def _head(text: str, options: Options) -> tuple[list[Line], list[Line]]:
@@ -84,23 +118,56 @@ def _head(text: str, options: Options) -> tuple[list[Line], list[Line]]:
         if line.number <= options.skip_lines or not re.search(r'[^\s,;"]', line.text):
             continue
         is_excels_hint = not rows and re.fullmatch("sep=.", line.text)
-        (comments if is_comment(line.text, options) or is_excels_hint else rows).append(line)
-        if len(rows) == SAMPLE:
+        is_marked = options.comments and line.text.lstrip(" ").startswith(MARKERS)
+        is_marked = is_marked and not is_url_encoded(line.text, comments)
+        if is_excels_hint or is_marked or is_plainly_a_comment(line.text):
+            comments += [line] if len(comments) < SAMPLE or not rows else []
+            continue
+        rows.append(line)
+        is_long = len(rows) > 2 and line.offset - rows[0].offset > SAMPLE_CHARACTERS
+        if len(rows) == SAMPLE or is_long:
             break
+    if not rows and options.comments is False:
+        comments, rows = [], comments[:SAMPLE]
     if not rows:
         raise ValueError("it has no edges: every line is empty, skipped or a comment")
-    if re.match(OTHER_FORMATS, rows[0].text, re.IGNORECASE):
+    if re.match(r'\s*(<[?!]|<html|[\[{]\s*$|\[?\{")', rows[0].text, re.IGNORECASE):
         raise ValueError(f"line {rows[0].number} begins markup or JSON, not a list of edges")
-    if re.search(r"\S \S+ \{('.*)?\}$", rows[0].text):
+    if rows[0].text.endswith("}") and re.search(r"\S \S+ \{['}]", rows[0].text[:1000]):
         raise ValueError(
             f"line {rows[0].number} ends in networkx's attributes; use write_weighted_edgelist"
         )
     return comments, rows
 
 
+def _width(
+    rows: Sequence[Line], cells: dict[Line, list[str]], options: Options, fewest: int
+) -> int:
+    """The number of fields that most rows have."""
+    widths = Counter(len(cells[row]) for row in rows if len(cells[row]) >= fewest)
+    if not widths:
+        raise ValueError(
+            f"line {rows[0].number} has one field, and an edge needs two; if they are split by "
+            f"none of comma, semicolon, tab and space, pass {options.say('delimiter')}"
+        )
+    if max(widths) > MAX_COLUMNS:
+        raise ValueError(f"a line has {max(widths):,} fields, over the limit of {MAX_COLUMNS:,}")
+    return widths.most_common(1)[0][0]
+
+
+def _is_sif(cells: Sequence[Sequence[str]], by_name: bool) -> bool:
+    """Each line is a node alone, or a node, a relation and its targets."""
+    related = [row for row in cells if len(row) > 1]
+    if not related or any(len(row) == 2 for row in related):
+        return False
+    return by_name or all(re.fullmatch(RELATION, row[1]) for row in related)
+
+
 def _delimiter(rows: Sequence[Line], options: Options) -> str:
     """Labels often hold spaces and commas, seldom semicolons, and hardly ever tabs."""
     bare = [re.sub(r'"[^"]*"', "x", row.text).strip() for row in rows]
+    if all(re.match(r"[^\s,;:]+::[^\s,;:]+(::|$)", line) for line in bare[len(bare) > 1 :]):
+        return "::"
     if all("\t" not in re.sub("[,;]\t", "", line) for line in bare):
         bare = [line.replace("\t", " ") for line in bare]
     shares = {d: sum(d in line for line in bare) / len(bare) for d in "\t;,"}
@@ -122,7 +189,17 @@ def _delimiter(rows: Sequence[Line], options: Options) -> str:
     return delimiter
 
 
+def _delimiter_of_seeds(rows: Sequence[Line], nodes: Container[str]) -> str:
+    """The one by which the most rows name a node. A label may hold any, so none comes first."""
+
+    def naming_rows(delimiter: str) -> int:
+        return sum(any(x in nodes for x in cells_of(row.text, delimiter)) for row in rows)
+
+    return max([UNUSED, *"\t;,= "], key=naming_rows)
+
+
 def _commented_header(comment: str, delimiter: str, width: int) -> list[str] | None:
     names = cells_of(comment.lstrip("#% "), delimiter)
-    known = vocabulary.named_ends(names) or any(map(vocabulary.is_known, names[2:]))
-    return names if known and len(names) == width else None
+    known = f"{vocabulary.WEIGHT}|{vocabulary.TIME}"
+    is_header = vocabulary.named_ends(names) or any(means(x, known) for x in names[2:])
+    return names if is_header and len(names) == width else None

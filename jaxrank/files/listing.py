@@ -1,5 +1,6 @@
 """From columns of labels to numbered nodes and a list of edges."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -12,13 +13,13 @@ from numpy.typing import NDArray
 
 from jaxrank.files import vocabulary
 from jaxrank.files.arrow import dictionary_encode, is_text, matches, to_arrow, to_numpy
-from jaxrank.files.columns import choose_ends, choose_weight
+from jaxrank.files.columns import choose_ends, choose_weight, kind
 from jaxrank.files.delimited import cleaned
 from jaxrank.files.edges import Listing, Network, merged
 from jaxrank.files.layout import Layout, cells_of
 from jaxrank.files.options import Options
+from jaxrank.files.sides import shows_one_kind, stated_sides
 from jaxrank.files.table import Table
-from jaxrank.files.vocabulary import Declared
 from jaxrank.files.weights import read_weights
 from jaxrank.labels import Labels, as_names
 
@@ -41,28 +42,24 @@ def from_table(table: Table, as_text: bool) -> Network:
     with ThreadPoolExecutor(2) as pool:
         sides = list(pool.map(lambda end: _coded(table.columns[end], as_text), ends))
     _reject_bad_labels(table, sides, ends)
-    weights = None if weight is None else read_weights(table, weight)
-    both_ways = _both_ways(table, ends)
-
-    options = table.options
-    if table.declared.is_biogrid and weight is None:
-        options = replace(options, unweighted=True)
     if len(table.columns) > 2 or ends != (0, 1):
         table.notes.append(f"from {table.describe(ends[0])} to {table.describe(ends[1])}")
-    table.notes.append("unweighted" if weight is None else f"weights in {table.describe(weight)}")
+    weights = None if weight is None else read_weights(table, weight)
+    both_ways = _both_ways(table, ends)
+    if table.declared.is_biogrid and weight is None:
+        table.options = replace(table.options, unweighted=True)
     if (kept := table.kept()) is not None:
         if not kept.any():
             raise ValueError("it has no edges: every row is bad")
         sides = [_coded(side.labels.take(side.codes[kept]), as_text) for side in sides]
         weights = None if weights is None else weights[kept]
         both_ways = both_ways[kept] if np.ndim(both_ways) else both_ways
-    listing = _numbered(sides[0], sides[1], both_ways, table.declared, options)
-    return merged(listing._replace(weights=weights, notes=table.notes), options)
+    return _network(table, _with_one_spelling(sides), weights, both_ways)
 
 
 def from_adjacency(text: str, layout: Layout, options: Options) -> Network:
-    """Each line is a node, and then its neighbours."""
-    body, notes = cleaned(text, layout, options)
+    """Each line is a node and then its neighbours, which in SIF follow the name of a relation."""
+    body, layout, notes = cleaned(text, layout, options)
     lines, delimiter = body.split("\n"), layout.delimiter
     if '"' in body:
         lists = pa.array([cells_of(line, delimiter) for line in lines])
@@ -73,29 +70,78 @@ def from_adjacency(text: str, layout: Layout, options: Options) -> Network:
     is_owner, has_owner = filled & first, np.zeros(len(lines), bool)
     has_owner[line[is_owner]] = True
 
-    table = Table([], None, [], options, unit="line", notes=[*notes, "lists of neighbours"])
-    orphans = np.unique(line[filled & ~has_owner[line]]) + layout.start.number
-    table.reject(orphans.tolist(), "a name is empty")
+    is_sif = layout.form == "sif"
+    places = range(layout.start.number, layout.start.number + len(lines))
+    declared = layout.declared._replace(bipartite=bool(layout.declared.bipartite))
+    notes.append("SIF" if is_sif else "lists of neighbours")
+    table = Table([], None, places, options, declared, unit="line", notes=notes)
+    counts = np.bincount(line[filled], minlength=len(lines))
+    table.reject_where((counts > 0) & ~has_owner, "a name is empty")
+    table.reject_where((counts == 2) & is_sif, "a relation has no target")
     table.kept()
-    is_neighbour = filled & ~first & has_owner[line]
+    is_neighbour = filled & ~first & has_owner[line] & ~(np.roll(first, 1) & is_sif)
     owners, neighbours = (_coded(cells.filter(to_arrow(x)), True) for x in (is_owner, is_neighbour))
     owners = owners._replace(codes=owners.codes[(has_owner.cumsum() - 1)[line[is_neighbour]]])
-    both_ways = layout.declared.undirected if options.undirected is None else options.undirected
-    listing = _numbered(owners, neighbours, bool(both_ways), layout.declared, options)
-    return merged(listing._replace(notes=table.notes), options)
+    return _network(table, [owners, neighbours], None, _both_ways(table, ()))
+
+
+def from_grid(table: Table) -> Network:
+    """A matrix as text, where a blank is 0. With the same labels on both axes it has one side."""
+    names, columns, count = table.names, list(table.columns), len(table.places)
+    has_labels = not names[0] if names else kind(table, 0) == "text"
+    row_labels = [x.strip() for x in columns.pop(0).to_pylist()] if has_labels else None
+    col_labels = list(names[has_labels:] if names else map(str, range(len(columns))))
+    if col_labels[-1] == "":  # each line ends in its delimiter
+        del col_labels[-1], columns[-1]
+    if row_labels is None or (not names and count == len(columns)):
+        same = row_labels or col_labels
+        row_labels, col_labels = (
+            (same, same) if count == len(columns) else (list(map(str, range(count))), col_labels)
+        )
+    for axis in (row_labels, col_labels):
+        if len(set(axis) - {""}) != len(axis):
+            raise ValueError("as a matrix, it has a label that is empty or comes twice")
+
+    cells = pc.utf8_trim_whitespace(
+        pa.chunked_array([x for column in columns for x in column.chunks])
+    )
+    filled = np.flatnonzero(~matches(cells, r"^0?$"))
+    cols, rows = np.divmod(filled, count)
+    table.notes.append("a matrix")
+    table.declared = table.declared._replace(bipartite=set(row_labels) != set(col_labels))
+    places = np.asarray(table.places)[rows]
+    table = replace(table, columns=[cells.take(to_arrow(filled))], names=None, places=places)
+    weights, kept = read_weights(table, 0), table.kept()
+    kept = (weights != 0) if kept is None else (weights != 0) & kept
+    sides = [Coded(to_arrow(row_labels), rows[kept]), Coded(to_arrow(col_labels), cols[kept])]
+    return _network(table, sides, weights[kept], _both_ways(table, ()))
 
 
 def _coded(column: Any, as_text: bool) -> Coded:
     labels, codes = dictionary_encode(column)
-    if as_text and pa.types.is_floating(labels.type):
+    if pa.types.is_floating(labels.type):
+        labels = pc.if_else(pc.is_nan(labels), None, labels)
         with suppress(pa.ArrowInvalid):  # pandas makes floats of ids once one is missing
-            labels = labels.cast(pa.int64())
+            labels = labels.cast(pa.int64()) if as_text else labels
     if as_text or is_text(labels):
         trimmed = pc.utf8_trim_whitespace(labels.cast(pa.large_string()))
         if not trimmed.equals(labels := labels.cast(pa.large_string())):
             labels, places = _coded(trimmed, as_text)
             codes = places[codes]
     return Coded(labels, codes)
+
+
+def _with_one_spelling(sides: list[Coded]) -> list[Coded]:
+    """If all the labels are whole numbers and only some end in `.0`, pandas added that."""
+    if not all(is_text(side.labels) for side in sides):
+        return sides
+    are_floats = [to_numpy(pc.ends_with(side.labels, ".0")) for side in sides]
+    if not any(map(np.any, are_floats)) or all(map(np.all, are_floats)):
+        return sides
+    if not all(matches(side.labels, r"^-?\d+(\.0)?$").all() for side in sides):
+        return sides
+    whole = [_coded(pc.replace_substring(side.labels, ".0", ""), True) for side in sides]
+    return [Coded(new.labels, new.codes[old.codes]) for new, old in zip(whole, sides, strict=True)]
 
 
 def _reject_bad_labels(table: Table, sides: list[Coded], ends: tuple[int, int]) -> None:
@@ -115,15 +161,17 @@ def _reject_bad_labels(table: Table, sides: list[Coded], ends: tuple[int, int]) 
     table.reject_where(empty, "a name is empty")
     if table.delimiter is not None:
         broken = where(sides[0], "\n") | where(sides[1], "\n")
-        table.reject_where(broken, "a quoted name runs over the line's end", "close the quote")
-    if table.names and table.delimiter is not None:
-        first, second = (
-            where(x, rf"^\Q{table.names[i]}\E$") for x, i in zip(sides, ends, strict=True)
+        table.reject_where(
+            broken, "a quoted name runs over the line's end", "close the quote", are_edges=True
         )
-        table.reject_where(first & second, "the header comes again")
+    if table.names and table.delimiter is not None:
+        names = [to_arrow([table.names[end]])[0] for end in ends]
+        found = [pc.index(x.labels, name).as_py() for x, name in zip(sides, names, strict=True)]
+        first, second = (at >= 0 and x.codes == at for x, at in zip(sides, found, strict=True))
+        table.reject_where(np.logical_and(first, second), "the header comes again")
 
 
-def _both_ways(table: Table, ends: tuple[int, int]) -> Any:
+def _both_ways(table: Table, ends: Sequence[int]) -> Any:
     """By the user, or else by Gephi's column of types, or else by the file's own account."""
     if table.options.undirected is not None:
         return table.options.undirected
@@ -133,37 +181,64 @@ def _both_ways(table: Table, ends: tuple[int, int]) -> Any:
             words = np.array([(word or "").casefold() for word in types.labels.to_pylist()])
             if "undirected" in words:
                 odd = ~np.isin(words, ["undirected", "directed"])[types.codes]
-                table.reject_where(odd, "the type is neither Directed nor Undirected")
+                table.reject_where(
+                    odd, "the type is neither Directed nor Undirected", are_edges=True
+                )
                 return (words == "undirected")[types.codes]
     return bool(table.declared.undirected)
 
 
-def _numbered(
-    sources: Coded, targets: Coded, both_ways: Any, declared: Declared, options: Options
-) -> Listing:
-    def named(labels: Any) -> Labels:
-        whole = pa.types.is_integer(labels.type)
-        return Labels(len(labels), to_numpy(labels) if whole else as_names(labels.to_pylist()))
+def _network(table: Table, sides: Sequence[Coded], weights: Any, both_ways: Any) -> Network:
+    (sources, targets), options, stated = sides, table.options, stated_sides(table)
 
-    bipartite = declared.bipartite if options.bipartite is None else options.bipartite
-    if bipartite:
+    def named(labels: Any) -> Labels:
+        if pa.types.is_integer(labels.type):
+            return Labels(len(labels), to_numpy(labels))
+        names = labels.to_pylist()
+        return Labels(
+            len(names), as_names(map(table.objects.get, names, names) if table.objects else names)
+        )
+
+    if stated:
         rows, cols = named(sources.labels), named(targets.labels)
-        mixed_up = np.any(both_ways) and not declared.bipartite
+        mixed_up = np.any(both_ways) and not table.declared.bipartite
         if mixed_up and (shared := set(rows.values) & set(cols.values)):
             raise ValueError(
                 f"it is undirected and has {min(shared)!r} at both ends, so it has no two sides; "
                 f"to take each column as a side, pass {options.say('undirected', False)}"
             )
-        return Listing(sources.codes, targets.codes, None, (rows, cols), False)
+        listing = Listing(sources.codes, targets.codes, weights, (rows, cols), False, table.notes)
+        return merged(listing, options)
 
-    try:
-        parts = [pa.Table.from_arrays([x.labels], ["label"]) for x in (sources, targets)]
-        labels, places = _coded(pa.concat_tables(parts, promote_options="permissive")[0], False)
-    except pa.ArrowTypeError:
-        raise ValueError(
-            f"the sources are {sources.labels.type} and the targets {targets.labels.type}; "
-            f"give them one type, or pass {options.say('bipartite', True)}"
-        ) from None
-    nodes, cols_at = named(labels), places[len(sources.labels) :]
     # The sources come first and are distinct, so they keep their numbers.
-    return Listing(sources.codes, cols_at[targets.codes], None, (nodes, nodes), both_ways)
+    labels, places = _coded(_joined(sources.labels, targets.labels, options), False)
+    nodes, cols_at = named(labels), places[len(sources.labels) :]
+    is_source, is_target = np.arange(len(nodes)) < len(sources.labels), np.zeros(len(nodes), bool)
+    is_target[cols_at] = True
+    in_both, fewest = is_source & is_target, min(len(sources.labels), len(targets.labels))
+    is_settled = stated is not None or shows_one_kind(
+        table, labels.filter(to_arrow(in_both)), fewest
+    )
+    listing = Listing(
+        sources.codes, cols_at[targets.codes], weights, (nodes, nodes), both_ways, table.notes
+    )
+    could_be_sides = options.bipartite is None and not in_both.all()
+    could_be_sides &= not (np.any(both_ways) and in_both.any())
+    ends = (is_source, is_target) if could_be_sides else None
+    matrix, names, summary, *_ = merged(listing, options)
+    summary += ", one kind of node assumed" if in_both.any() and not is_settled else ""
+    return Network(matrix, names, summary, ends, is_settled)
+
+
+def _joined(sources: Any, targets: Any, options: Options) -> Any:
+    """In one type that holds both exactly."""
+    if sources.type == targets.type:
+        return pa.chunked_array([sources, targets])
+    if all(pa.types.is_integer(x.type) or pa.types.is_floating(x.type) for x in (sources, targets)):
+        for common in (pa.int64(), pa.uint64(), pa.float64()):
+            with suppress(pa.ArrowInvalid):
+                return pa.chunked_array([sources.cast(common), targets.cast(common)])
+    raise ValueError(
+        f"the sources are {sources.type} and the targets {targets.type}; "
+        f"give them one type, or pass {options.say('bipartite', True)}"
+    )

@@ -1,6 +1,7 @@
 """SciPy's `.npz` and Matrix Market. A node's label is its number in the file."""
 
 import io
+import math
 import re
 import zipfile
 from collections.abc import Sequence
@@ -13,41 +14,45 @@ import scipy.sparse
 from jaxrank.files.edges import Listing, Network, merged
 from jaxrank.files.options import Options
 from jaxrank.files.table import Table
-from jaxrank.files.text import DAMAGE
+from jaxrank.files.text import DAMAGE, check_lines
 from jaxrank.labels import Labels, as_names
-from jaxrank.limits import check_size
+from jaxrank.limits import check_declared, check_expansion
 
 
 def from_npz(data: bytes, options: Options) -> Network:
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive, archive.open("data.npy") as values:
-            np.lib.format.read_magic(values)
-            entries = int(np.prod(np.lib.format.read_array_header_1_0(values)[0], dtype=object))
-            rows, cols = np.load(archive.open("shape.npy")).tolist()
-    except (*DAMAGE, KeyError) as error:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+            with archive.open("data.npy") as values, archive.open("shape.npy") as shape:
+                np.lib.format.read_magic(values)
+                entries = math.prod(np.lib.format.read_array_header_1_0(values)[0])
+                rows, cols = np.load(io.BytesIO(shape.read(2**10))).tolist()
+    except (*DAMAGE, KeyError, ValueError) as error:
         raise ValueError(f"it is truncated, or no sparse matrix saved by SciPy: {error}") from error
-    check_size("it", rows=rows, columns=cols, entries=entries)
+    check_declared(rows, cols, entries)
+    check_expansion(len(data), unpacked)
     try:
         matrix = scipy.sparse.load_npz(io.BytesIO(data))
         if hasattr(matrix, "check_format"):
             matrix.check_format()
-    except (*DAMAGE, KeyError) as error:
+    except (*DAMAGE, KeyError, ValueError) as error:
         raise ValueError(f"it is damaged: {error}") from error
     return _network(matrix.tocoo(), False, None, options)
 
 
 def from_matrix_market(text: str, options: Options) -> Network:
-    if text[:14].lower() != "%%matrixmarket":
-        raise ValueError("line 1 of a Matrix Market file must begin with %%MatrixMarket")
-    head = re.match(r"(.*)\n(?:[ \t]*(?:%.*)?\n)*+(.*)\n", text)
+    check_lines(text)
+    head = re.match(r"\s*%+ *(.*)\n(?:[ \t]*(?:%.*)?\n)*+(.*)\n", text)
     if head is None or not re.fullmatch(r"\s*\d+(\s+\d+){1,2}\s*", head[2]):
         raise ValueError("its Matrix Market banner is not followed by the matrix's size")
     banner, (rows, cols, *listed) = head[1].lower(), map(int, head[2].split())
-    entries = listed[0] if listed else rows * cols
-    check_size("it", rows=rows, columns=cols, entries=entries)
+    is_triangle = "symmetric" in banner
+    entries = listed[0] if listed else rows * (rows + 1) // 2 if is_triangle else rows * cols
+    check_declared(rows, cols, entries)
     first, body = text.count("\n", 0, head.end()) + 1, text[head.end() :]
-    if entries > 2 * body.count("\n") or (listed and entries > body.count("\n")):
-        raise ValueError(f"it declares {entries:,} entries and has fewer lines, so it is truncated")
+    # SciPy would fill in the rest of a symmetric array with zeros.
+    if entries > (found := body.count("\n") if listed else len(body.split())):
+        raise ValueError(f"it declares {entries:,} entries and has {found:,}, so it is truncated")
     if re.search("complex|hermitian|skew", banner):
         raise ValueError("line 1: a complex or skew-symmetric matrix has no non-negative weights")
 
@@ -57,16 +62,18 @@ def from_matrix_market(text: str, options: Options) -> Network:
     entry = r"[ \t]+".join(fields)
     sound = re.match(rf"(?:[ \t]*+(?:{entry})?[ \t]*+\n)*+", body)
     if sound and sound.end() < len(body):
-        line, found = first + body.count("\n", 0, sound.end()), body[sound.end() :][:60]
+        line, start = first + body.count("\n", 0, sound.end()), body[sound.end() :][:60]
         raise ValueError(
-            f"line {line}, {found.splitlines()[0]!r}, is not {len(fields)} valid numbers"
+            f"line {line}, {start.splitlines()[0]!r}, is not {len(fields)} valid numbers"
         )
 
-    symmetric = bool(listed) and "symmetric" in banner
-    text = (banner.replace("symmetric", "general") if symmetric else banner) + text[len(banner) :]
-    text = text.replace("%%matrixmarket", "%%MatrixMarket", 1)
+    # SciPy takes only this spelling of the banner, and no plus sign. Lines keep their numbers.
+    symmetric = bool(listed) and is_triangle
+    words = (banner.replace("symmetric", "general") if symmetric else banner).split()[1:]
+    comments = "%\n" * (first - 3)
+    text = f"%%MatrixMarket {' '.join(words)}\n{comments}{head[2]}\n{body.replace('+', '')}"
     try:
-        matrix = scipy.sparse.coo_array(scipy.io.mmread(io.StringIO(text)))
+        matrix = scipy.sparse.coo_array(scipy.io.mmread(io.StringIO(text), spmatrix=False))
     except OverflowError as error:
         raise ValueError(str(error)) from error
 
@@ -91,12 +98,14 @@ def _network(
     table = Table(
         [], None, lines or range(matrix.nnz), options, unit="line" if lines else "entry number"
     )
-    table.notes += ["a matrix", "weighted" if weighted else "unweighted"]
+    table.notes += ["a matrix", "weighted"] if weighted else ["a matrix"]
     if weighted and (bad := ~np.isfinite(weights) | (weights < 0)).any():
         at = bad.argmax()
         fault = "is negative" if weights[at] < 0 else "is not a finite number"
         table.reject_where(
-            bad, f"the weight {weights[at]:g} at ({rows[at] + base}, {cols[at] + base}) {fault}"
+            bad,
+            f"the weight {weights[at]:g} at ({rows[at] + base}, {cols[at] + base}) {fault}",
+            are_edges=True,
         )
     kept = table.kept()
     if options.unweighted:  # a stored zero is no edge

@@ -25,7 +25,9 @@ class Options:
     decimal: str | None = None
     encoding: str = "utf-8"
     adjacency: bool = False
+    matrix: bool | None = None
     as_flags: bool = False  # they came from a command line, where columns count from 1
+    flag_prefix: str = ""  # as in --seeds-header
 
     def __post_init__(self) -> None:
         if self.weight is not None and self.unweighted:
@@ -37,7 +39,11 @@ class Options:
         for name, valid, wanted in [
             ("merge", self.merge in (None, *get_args(Merge)), "sum, max, min or mean"),
             ("decimal", self.decimal in (None, ".", ","), "'.' or ','"),
-            ("delimiter", _is_delimiter(self.delimiter), "one ASCII character, and no quote"),
+            (
+                "delimiter",
+                _is_delimiter(self.delimiter),
+                "'::' or one ASCII character, and no quote",
+            ),
             ("header", isinstance(self.header, bool | None), "True or False"),
             ("skip_lines", self.skip_lines >= 0, "at least 0"),
         ]:
@@ -46,7 +52,7 @@ class Options:
 
     @classmethod
     def checked(cls, **given: Any) -> Self:
-        known = [field.name for field in fields(cls) if field.name != "as_flags"]
+        known = [field.name for field in fields(cls) if "flag" not in field.name]
         if unknown := given.keys() - set(known):
             raise TypeError(f"{min(unknown)!r} is not an option; they are {', '.join(known)}")
         return cls(**given)
@@ -57,7 +63,7 @@ class Options:
             return f"{name}=" + ("" if value is ... else repr(value))
         if (name, value) == ("undirected", False):
             return "--directed"
-        flag = ("--no-" if value is False else "--") + name.replace("_", "-")
+        flag = ("--no-" if value is False else "--") + self.flag_prefix + name.replace("_", "-")
         return flag if value is ... or isinstance(value, bool) else f"{flag} {value}"
 
     def either(self, name: str) -> str:
@@ -65,4 +71,6 @@ class Options:
 
 
 def _is_delimiter(text: str | None) -> bool:
-    return text is None or (len(text) == 1 and text.isascii() and text not in '"\r\n\0')
+    return text in (None, "::") or (
+        text is not None and len(text) == 1 and text.isascii() and text not in '"\r\n\0'
+    )

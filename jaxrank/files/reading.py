@@ -8,36 +8,32 @@ import numpy as np
 
 from jaxrank.extras import need
 from jaxrank.files.edges import Listing, Network, merged
+from jaxrank.files.markup import from_markup, markup_format
 from jaxrank.files.options import Options
-from jaxrank.files.table import Table
-from jaxrank.files.text import decode, read_bytes
+from jaxrank.files.text import decode, naming, read_bytes
 from jaxrank.labels import Labels, as_names
 
 
 def read_file(path: Path, options: Options) -> Network:
     """The format is told by the file's first bytes. Errors begin with the path."""
-    try:
+    with naming(path):
         return _read(path, options)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
 
 
 def _read(path: Path, options: Options) -> Network:
     # Each format's libraries are imported only for it: SciPy's need no pyarrow.
-    data = read_bytes(path)
     if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise ValueError("it is a spreadsheet; save its edges as CSV")
+    data = read_bytes(path)
     if data.startswith(b"PK\x03\x04"):
         from jaxrank.files.matrices import from_npz
 
         return from_npz(data, options)
     if data.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet":
-        arrow = need("pyarrow.parquet", "reading Parquet")
-        try:
-            table = arrow.parquet.ParquetFile(arrow.BufferReader(data)).read()
-        except (OSError, ValueError) as error:
-            raise ValueError(f"it is truncated, or not Parquet: {error}") from error
-        return _from_arrow(table.columns, table.column_names, options, as_text=True)
+        need("pyarrow.parquet", "reading Parquet")
+        from jaxrank.files import frames, listing
+
+        return listing.from_table(frames.parquet_table(data, options), as_text=True)
 
     text = decode(data, options)
     del data
@@ -45,49 +41,25 @@ def _read(path: Path, options: Options) -> Network:
         from jaxrank.files.matrices import from_matrix_market
 
         return from_matrix_market(text, options)
+    if markup := markup_format(text):
+        return from_markup(markup, text, options)
 
     need("pyarrow", "reading a list of edges")
     from jaxrank.files import delimited, layout, listing
 
-    found = layout.find_layout(text, options)
-    if options.adjacency:
+    found = layout.find_layout(text, options, is_sif=".sif" in map(str.lower, path.suffixes))
+    if found.form in ("adjacency", "sif"):
         return listing.from_adjacency(text, found, options)
     table = delimited.read_table(text, found, options)
     del text
-    return listing.from_table(table, as_text=True)
+    return listing.from_grid(table) if found.form == "matrix" else listing.from_table(table, True)
 
 
 def read_frame(frame: Any, options: Options) -> Network:
-    """Of pandas, or anything else that Arrow makes a table of."""
-    arrow = need("pyarrow", "from_edges")
-    if not hasattr(frame, "iloc"):
-        table = arrow.table(frame)
-        return _from_arrow(table.columns, table.column_names, options, as_text=False)
+    need("pyarrow", "from_edges")
+    from jaxrank.files import frames, listing
 
-    def converted(column: Any) -> Any:
-        try:
-            return arrow.array(column)
-        except (arrow.ArrowInvalid, arrow.ArrowTypeError):  # it mixes types
-            return arrow.array(column.astype("string"))
-
-    names = None if list(frame) == list(range(frame.shape[1])) else list(map(str, frame))
-    return _from_arrow([converted(x) for _, x in frame.items()], names, options, as_text=False)
-
-
-def _from_arrow(columns: list[Any], names: Any, options: Options, as_text: bool) -> Network:
-    import pyarrow as pa
-
-    from jaxrank.files.listing import from_table
-
-    def plain(column: Any) -> Any:
-        kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-        return column.cast(pa.large_string() if pa.types.is_string_view(kind) else kind)
-
-    rows = range(options.as_flags, options.as_flags + (len(columns[0]) if columns else 0))
-    try:
-        return from_table(Table(list(map(plain, columns)), names, rows, options), as_text)
-    except pa.ArrowNotImplementedError as error:
-        raise ValueError(f"labels must be text or numbers: {error}") from error
+    return listing.from_table(frames.frame_table(frame, options), as_text=False)
 
 
 def read_networkx(graph: Any, weight: str | None, rows: Any) -> Network:

@@ -12,6 +12,7 @@ from jaxrank.files.options import Options
 from jaxrank.files.vocabulary import Declared
 
 MOST_NAMED = 10  # lines in a message
+RARE = 0.02  # of the rows
 
 
 @dataclass
@@ -25,22 +26,33 @@ class Table:
     unit: str = "row"  # what a place is
     notes: list[str] = field(default_factory=list)
     skipped: set[int] = field(default_factory=set)  # the places of the bad rows
+    objects: dict[str, Any] = field(
+        default_factory=dict
+    )  # labels, by the text that stands for them
 
-    def reject(self, places: Sequence[int], fault: str, cure: str = "") -> None:
-        """Refuse these rows, or note that they are to be skipped."""
+    def reject(
+        self, places: Sequence[int], fault: str, cure: str = "", *, are_edges: bool = False
+    ) -> None:
+        """Refuse these rows, or note that they are to be skipped.
+
+        Skipping is suggested only where it would leave the graph much as it was meant: the rows
+        must be a minority, and rare if they `are_edges` that would be lost.
+        """
         if len(places) and not self.options.skip_bad_rows:
             unit = self.unit + "s" * (len(places) > 1)
             listed = ", ".join(map(str, places[:MOST_NAMED]))
             more = f" and {len(places) - MOST_NAMED:,} more" if len(places) > MOST_NAMED else ""
-            skip = self.options.say("skip_bad_rows", True)
-            raise ValueError(
-                f"{unit} {listed}{more}: {fault}; {cure or 'mend the input'}, or pass {skip}"
-            )
+            can_skip = len(places) <= (RARE if are_edges else 0.5) * len(self.places)
+            skip = f", or pass {self.options.say('skip_bad_rows', True)}" if can_skip else ""
+            raise ValueError(f"{unit} {listed}{more}: {fault}; {cure or 'mend the input'}{skip}")
         self.skipped.update(map(int, places))
 
-    def reject_where(self, bad: NDArray[np.bool_], fault: str, cure: str = "") -> None:
+    def reject_where(
+        self, bad: NDArray[np.bool_], fault: str, cure: str = "", *, are_edges: bool = False
+    ) -> None:
         if bad.any():
-            self.reject(np.asarray(self.places)[bad].tolist(), fault, cure)
+            places = np.unique(np.asarray(self.places)[bad]).tolist()
+            self.reject(places, fault, cure, are_edges=are_edges)
 
     def kept(self) -> NDArray[np.bool_] | None:
         """The rows that were not rejected, or None for all of them."""

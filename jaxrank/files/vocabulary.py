@@ -1,4 +1,4 @@
-"""What column names and comments are known to mean."""
+"""The few column names and comments whose meaning is settled. All else is asked."""
 
 import re
 from collections.abc import Sequence
@@ -9,14 +9,15 @@ from jaxrank.limits import check_size
 MARKERS = ("#", "%")  # of comments
 NUMBER = r"[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?"  # in any country's spelling
 
-SOURCES = {"source", "src", "from", "start", "origin"}
-TARGETS = {"target", "tgt", "dst", "dest", "destination", "to", "end"}
-USERS = {"user", "customer"}
-ITEMS = {"item", "movie", "product", "business", "book", "song", "track"}
-WEIGHTS = {"weight", "weights", "rating", "count", "combinedscore"}
-INDEXES = {"", "index", "unnamed0", "indexlevel0"}
-ASIDES = INDEXES | {"id", "key", "label", "type", "kind", "timeset"}
-ASIDES |= {"time", "timestamp", "ts", "date", "datetime", "year", "createdat"}
+BIOGRID = "officialsymbolinteractora", "officialsymbolinteractorb"
+NUMBERED = "(protein|node|gene)[1a]", "(protein|node|gene)[2b]"
+USER_AND_ITEM = "user|customer", "item|movie|product|business|book|song|track"
+FROM_AND_TO = "source|src|from|start|origin", "target|tgt|dst|dest|destination|to|end"
+ENDS = (BIOGRID, ("source", "target"), NUMBERED, USER_AND_ITEM, FROM_AND_TO)  # the surest first
+WEIGHT = "weights?|rating|count|combinedscore"
+UNNAMED = r"|unnamed\d|indexlevel\d"  # what pandas and R call the numbers of their rows
+ROW_NUMBER = rf"{UNNAMED}|index|id"
+TIME = "time(stamp)?|ts|date(time)?|year|createdat"
 
 
 class Declared(NamedTuple):
@@ -34,56 +35,49 @@ def is_number(text: str) -> bool:
 
 
 def key(name: str) -> str:
-    """Without case or punctuation."""
-    return re.sub(r"[\W_]", "", name.casefold())
+    """Without case or punctuation, and without a type such as that of `user_id:token`."""
+    return re.sub(r"(?<=\w):[a-z]+$|[\W_]", "", name.casefold())
 
 
-def is_known(name: str) -> bool:
-    return _role(name) in SOURCES | TARGETS | USERS | ITEMS | WEIGHTS | {"timestamp"}
+def means(name: str, words: str) -> bool:
+    return re.fullmatch(words, key(name)) is not None
 
 
 def named_ends(names: Sequence[str]) -> tuple[int, int] | None:
     """The columns of an edge's two ends, if their names tell them from all the others."""
-    keys, roles = [key(name) for name in names], [_role(name) for name in names]
-    for words, first, second in [
-        (keys, {"officialsymbolinteractora"}, {"officialsymbolinteractorb"}),
-        (keys, {"source"}, {"target"}),
-        (keys, {"protein1", "node1", "gene1", "nodea"}, {"protein2", "node2", "gene2", "nodeb"}),
-        (roles, USERS, ITEMS),
-        (roles, SOURCES, TARGETS),
-    ]:
-        found = [[i for i, word in enumerate(words) if word in side] for side in (first, second)]
-        if len(found[0]) == len(found[1]) == 1:
-            return found[0][0], found[1][0]
+    for pair in ENDS:
+        for suffix in ("", "(node)?(id)?"):
+            first, second = (
+                [i for i, name in enumerate(names) if means(name, f"({words}){suffix}")]
+                for words in pair
+            )
+            if len(first) == len(second) == 1:
+                return first[0], second[0]
     return None
 
 
 def declared_by_names(declared: Declared, names: Sequence[str], ends: Sequence[int]) -> Declared:
-    keys, roles = {key(name) for name in names}, {_role(names[end]) for end in ends}
-    if declared.is_biogrid or "combinedscore" in keys:
-        return declared._replace(undirected=True)
-    return declared._replace(bipartite=True) if roles & USERS and roles & ITEMS else declared
+    def ends_are(pair: tuple[str, str]) -> bool:
+        return all(any(means(names[i], f"({x})(node)?(id)?") for i in ends) for x in pair)
+
+    is_string = ends_are(NUMBERED) and any(means(name, "combinedscore") for name in names)
+    if declared.is_biogrid or is_string:
+        return declared._replace(undirected=True, bipartite=False)
+    if ends_are(USER_AND_ITEM):
+        return declared._replace(bipartite=True)
+    return declared._replace(bipartite=False) if any(map(ends_are, ENDS)) else declared
 
 
 def declared_by_comments(comments: Sequence[str]) -> Declared:
-    """By the conventions of KONECT, SNAP and BioGRID."""
+    """By the conventions of KONECT and SNAP."""
     text, declared = "\n".join(comments), Declared()
     sizes = re.search(r"^# *Nodes: *(?P<rows>\d+)\s+Edges: *(?P<edges>\d+)", text, re.I | re.M)
     if konect := re.match(r"% *(sym|asym|bip)\b", text):
         declared = Declared(konect[1] == "sym", konect[1] == "bip", is_konect=True)
         sizes = re.match(r".*\n% *(?P<edges>\d+)\s+(?P<rows>\d+)\s+(?P<columns>\d+)", text)
     elif snap := re.search(r"^# *(un)?directed graph\b", text, re.I | re.M):
-        declared = Declared(undirected=bool(snap[1]))
+        declared = Declared(undirected=bool(snap[1]), bipartite=False)
     if sizes:
         check_size("by its own account it", **{k: int(v) for k, v in sizes.groupdict().items()})
         declared = declared._replace(edges=int(sizes["edges"]))
     return declared
-
-
-def is_biogrid(names: Sequence[str]) -> bool:
-    return "officialsymbolinteractora" in map(key, names)
-
-
-def _role(name: str) -> str:
-    """`FromNodeId` is "from", and `user_id` is "user"."""
-    return re.sub(r"(?<=.)(node)?(id)?$", "", key(name), count=1)

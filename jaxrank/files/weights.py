@@ -16,6 +16,8 @@ PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 def read_weights(table: Table, column: int) -> NDArray[np.float64]:
     """Rows whose weight is negative, or no finite number, are rejected."""
     given = values = table.columns[column]
+    if table.names or len(table.columns) > 1:
+        table.notes.append(f"weights in {table.describe(column)}")
     if is_text(values):
         values = values.fill_null("") if values.null_count else values
         values = _with_decimal_points(table, pc.utf8_trim_whitespace(values))
@@ -31,7 +33,8 @@ def read_weights(table: Table, column: int) -> NDArray[np.float64]:
         (weights < 0, "is negative"),
     ]:
         if bad.any():
-            table.reject_where(bad, f"the weight {given[bad.argmax()].as_py()!r:.40} {fault}")
+            value = given[bad.argmax()].as_py()
+            table.reject_where(bad, f"the weight {value!r:.40} {fault}", are_edges=True)
     return weights
 
 

@@ -1,8 +1,9 @@
 """Rankings as CSV and Parquet, in which a label stays text."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -36,18 +37,30 @@ def check_output(path: Path, *inputs: Path | None) -> None:
 
 def write_file(columns: Columns, path: Path) -> None:
     """Whole or not at all, unless it is a pipe or a device."""
-    is_stream = path.exists() and not path.is_file()
-    opened: AbstractContextManager[BinaryIO]
     try:
-        opened = path.open("wb") if is_stream else whole_file(path.resolve())
-        with opened as file:
+        with _opened(path) as file:
             if path.suffix.lower() == ".parquet":
                 arrow = need("pyarrow.parquet", "writing Parquet")
                 arrow.parquet.write_table(arrow.table(dict(columns)), file)
             else:
                 file.writelines(as_csv(columns))
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise OSError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def _opened(path: Path) -> AbstractContextManager[BinaryIO]:
+    """A name such as /dev/stdout leads to a file that the shell opened, perhaps to append to."""
+    for descriptor in [
+        1,
+        2,
+        *([int(path.name)] if path.parent.name == "fd" and path.name.isdecimal() else []),
+    ]:
+        with suppress(OSError):
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return open(descriptor, "wb", closefd=False)
+    return path.open("wb") if path.exists() and not path.is_file() else whole_file(path.resolve())
 
 
 def as_csv(columns: Columns) -> Iterator[bytes]:

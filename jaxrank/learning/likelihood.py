@@ -53,7 +53,7 @@ def log_loss(
     """
     check_choice("side", side, ("rows", "cols", None))
     check_choice("scored", scored, ("rows", "cols", None))
-    if not as_scalar("floor", floor) >= LOWEST_FLOOR:
+    if isinstance(floor := as_scalar("floor", floor), float) and floor < LOWEST_FLOOR:
         raise ValueError(f"floor must be at least {LOWEST_FLOOR}, but is {floor}")
     graph = as_graph("graph", graph)
     if carries_labels(targets, graph.labelled):

@@ -116,6 +116,8 @@ def iterate(
         return _judge(equations, goal, state, signed, scale)
 
     first = _begin(equations, right_side, goal, init and [x / scale for x in init], status)
+    if goal.cancelled is not None:
+        first = first._replace(open=first.open & ~goal.cancelled(first.steps.max()))
     # The step that the certificate takes is plain iteration's last one, and counts as such.
     first = first._replace(steps=first.steps + (first.open & method.is_plain))
     last = lax.while_loop(lambda state: state.open.any(), refine, varying_alike(first))
@@ -209,7 +211,7 @@ def _correct(
         move = jnp.where(accepted, state.move + step.move, state.move)
         steps = state.steps + accepted
         if goal.cancelled is not None:
-            taken = jnp.where(state.active, state.steps, 0).max()
+            taken = jnp.where(state.active, steps, 0).max()
             steps = jnp.where(goal.cancelled(taken), max_iter, steps)
         active = accepted & unfinished(errors, move, steps)
         plain = state.plain | (state.active & ~on_pace)

@@ -1,6 +1,6 @@
 """How accurate a solve must be: as a whole, in what spreads, and in its small scores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxrank.interrupts import Watch
 from jaxrank.loops.certificate import Certificate
 from jaxrank.tracing import varying_alike
 
@@ -35,7 +36,7 @@ class Goal:
     max_iter: Array | None
     floor: Array | None = None
     depth: Array | None = None
-    cancelled: Callable[[Array], Array] | None = None
+    cancelled: Watch | None = None
     widen: bool = field(default=False, metadata={"static": True})
     margin: float = field(default=1, metadata={"static": True})
 

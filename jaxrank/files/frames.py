@@ -1,0 +1,84 @@
+"""From Parquet, a DataFrame or a dict of columns to a table of plain columns."""
+
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jaxrank.files.options import Options
+from jaxrank.files.table import Table
+from jaxrank.labels import as_list
+from jaxrank.limits import check_expansion, check_size
+
+
+def parquet_table(data: bytes, options: Options) -> Table:
+    import pyarrow.parquet as pq
+
+    try:
+        about = pq.read_metadata(pa.BufferReader(data))
+    except (OSError, ValueError) as error:
+        raise ValueError(f"it is truncated, or not Parquet: {error}") from error
+    check_size("it", edges=about.num_rows)
+    stored = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
+    check_expansion(len(data), max(stored, 4 * about.num_rows * about.num_columns))
+    try:
+        # One long label can stand for every row, so text stays coded until its size is known.
+        paths = [about.schema.column(i).path for i in range(about.num_columns)]
+        table = pq.ParquetFile(pa.BufferReader(data), read_dictionary=paths).read()
+    except (OSError, ValueError) as error:
+        raise ValueError(f"it is truncated, or not Parquet: {error}") from error
+    check_expansion(len(data), sum(_text_size(x) for column in table for x in column.chunks))
+    return _table(table.columns, table.column_names, options)
+
+
+def frame_table(frame: Any, options: Options) -> Table:
+    """Of pandas, a dict of columns, or anything else that Arrow makes a table of."""
+    if not hasattr(frame, "items"):
+        table = pa.table(frame)
+        return _table(table.columns, table.column_names, options)
+    names = list(frame)
+    is_numbered = names == list(range(len(names)))
+    columns = [column for _, column in frame.items()]
+    if len(lengths := set(map(len, columns))) > 1:
+        raise ValueError(f"the columns must be of one length, but have {sorted(lengths)}")
+    return _table(columns, None if is_numbered else list(map(str, names)), options)
+
+
+def _table(columns: list[Any], names: list[str] | None, options: Options) -> Table:
+    rows = range(options.as_flags, options.as_flags + (len(columns[0]) if columns else 0))
+    table = Table([], names, rows, options)
+    table.columns = [_plain(column, table.objects) for column in columns]
+    return table
+
+
+def _plain(column: Any, objects: dict[str, Any]) -> Any:
+    """Of text, numbers or times. Any other label becomes text, which `objects` maps back to it."""
+    try:
+        is_arrow = isinstance(column, pa.ChunkedArray)
+        values = column if is_arrow else pa.array(column)
+        values = pa.chunked_array(list(map(_decoded, getattr(values, "chunks", [values]))))
+        kind = values.type
+        if pa.types.is_primitive(kind) or kind in (pa.string(), pa.large_string()):
+            return values
+    except (pa.ArrowException, OverflowError):
+        pass  # It mixes types, or has some that Arrow lacks.
+    text = []
+    for label in as_list(column):
+        is_missing = label is None or str(label) in ("nan", "<NA>", "NaT")
+        text.append(label if isinstance(label, str) else None if is_missing else str(label))
+        if not isinstance(label, str | int | float | None) and label.__hash__ is not None:
+            objects[str(label)] = label
+    return pa.chunked_array([pa.array(text, pa.large_string())])
+
+
+def _decoded(chunk: Any) -> Any:
+    if pa.types.is_dictionary(chunk.type):
+        return _decoded(chunk.dictionary).take(chunk.indices)
+    is_text = chunk.type in (pa.string_view(), pa.binary(), pa.large_binary())
+    return chunk.cast(pa.large_string()) if is_text else chunk
+
+
+def _text_size(chunk: Any) -> int:
+    if not pa.types.is_dictionary(chunk.type) or pa.types.is_primitive(chunk.type.value_type):
+        return 0
+    return pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices)).as_py() or 0
