@@ -52,7 +52,7 @@ def solve(
         max_iter: The most steps to take. By default, as many as convergence can need.
         init: Where to start: an earlier `Solution`, or a pair (rows, cols).
         allow_unconverged: Return an unfinished solve's last iterate, flagged in `status`.
-        floor: Resolve small scores too: each one above this is right to about 0.1%, and so are
+        floor: Resolve small scores too: each one above this is right to 0.5%, and so are
             the gradients through it. 0 resolves every score that does not underflow.
 
     Raises:

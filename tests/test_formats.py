@@ -192,7 +192,7 @@ CHAIN = {(str(i), str(i + 1)): 1 for i in range(99)}
     ids=lambda x: repr(x)[:30],
 )
 def test_taking_the_advice_gives_the_right_graph(read, content, answer, others, expected):
-    with pytest.raises(ValueError, match="pass|with") as caught:
+    with pytest.raises(ValueError, match=r"pass|with") as caught:
         read(content)
     assert advice_in(caught.value).keys() == {*answer, *others}
     assert edges_of(read(content, **answer)) == expected

@@ -34,7 +34,7 @@ GRAPHS = {
 
 
 def series(M, b):
-    """Σ Mᵏ b. Its terms have one sign, so unlike a dense solve it gets the smallest scores right."""
+    """Σ Mᵏ b. Its terms have one sign, so unlike a dense solve it gets small scores right."""
     M, total, term = scipy.sparse.csr_array(M), np.zeros(b.shape), b.astype(float)
     while (term > 1e-13 * total + 1e-60).any():
         total, term = total + term, M @ term

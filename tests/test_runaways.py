@@ -86,7 +86,8 @@ try:
     if sys.argv[1] == "pagerank":
         jr.pagerank(cycle, np.eye(200_000, 8), alpha=0.9999)
     else:
-        jr.top_k(jr.Layer.create(0.9999, ranker="pagerank", fixed=True), cycle, nodes, 5, output="best")
+        layer = jr.Layer.create(0.9999, ranker="pagerank", fixed=True)
+        jr.top_k(layer, cycle, nodes, 5, output="best")
 except KeyboardInterrupt:
     # The device must be free again, and Python must be able to exit.
     print(jax.numpy.ones(2).sum())

@@ -27,6 +27,7 @@ MAX_ROUNDS = 8
 MAX_DEEP_ROUNDS = 48  # enough to gain seven digits in each, down to the smallest float64
 PACE_SLACK = 1e3  # how far a method may trail plain iteration before it is replaced by it
 SPREAD_AIM = 0.9  # of the tolerance, which leaves room for the method's residual to drift
+DEPTH_HEAD_START = 3  # about one step more, which most often saves the best k a second round
 NODE_ALLOWANCES = 3  # a node's residual is rounding up to this many, and one more in each round
 UNDERFLOW_MARGIN = 16  # a residual within this factor of the smallest float cannot be trusted
 
@@ -165,6 +166,7 @@ def _first_target(equations: Equations, goal: Goal, right_side: Array, signed: A
     spread_aim = jnp.minimum(SPREAD_AIM * tol, WIDEST_TOL / 4) / goal.margin
     # Where signs cancel, the scores can be smaller than their two parts suggest.
     spread_aim = jnp.where(signed, aim, jnp.maximum(aim, spread_aim))
+    spread_aim /= 1 if goal.depth is None else DEPTH_HEAD_START
     most = jnp.inf if goal.floor is None else RESOLUTION * goal.floor / 2
 
     def target(errors: Sequence[Array], gained: Array | None) -> Array:
@@ -265,8 +267,13 @@ def _judge(equations: Equations, goal: Goal, state: _Round, signed: Array, scale
         pace, exhausted = state.pace, jnp.zeros_like(resolved)
     else:
         excess, exhausted = left * unit, state.number >= MAX_DEEP_ROUNDS
-        spreading = ((state.x == 0) & (residual != 0)).any(axis=0)
-        wanted = goal.resolving_error(blocks, jnp.minimum(excess, last_resort * spread), spreading)
+
+        def spreading() -> Array:
+            return ((state.x == 0) & (residual != 0)).any(axis=0)
+
+        wanted = goal.resolving_error(
+            blocks, jnp.where(state.open, jnp.minimum(excess, last_resort * spread), 0), spreading
+        )
         # The terms of a sum can underflow long before the sum does, so the last scores may flicker.
         resolved = excess <= jnp.where(
             exhausted, jnp.maximum(wanted, info.tiny / info.eps**2), wanted

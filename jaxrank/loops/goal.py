@@ -1,6 +1,6 @@
 """How accurate a solve must be: as a whole, in what spreads, and in its small scores."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -14,7 +14,7 @@ from jaxrank.tracing import varying_alike
 
 WIDENING = 2.5  # rounding allowances that a tolerance is widened to
 WIDEST_TOL = 0.5
-RESOLUTION = 1e-3  # the error that a score may have, as a share of the smallest that is wanted
+RESOLUTION = 5e-3  # the error that a score may have, as a share of the smallest that is wanted
 
 
 @jax.tree_util.register_dataclass
@@ -61,30 +61,44 @@ class Goal:
         widened = jnp.maximum(tol, jnp.minimum(WIDENING * rounding, WIDEST_TOL))
         return jnp.where(1.25 * rounding > tol, widened, tol), widened, aim
 
-    def resolving_error(self, blocks: Sequence[Array], error: Array, spreading: Array) -> Array:
+    def resolving_error(
+        self, blocks: Sequence[Array], error: Array, spreading: Callable[[], Array]
+    ) -> Array:
         """An error at which the wanted scores are resolved. It is `error` if they already are.
 
-        `spreading` marks the columns in which a node that still scores 0 is about to be reached.
+        `spreading` finds the columns in which a node that still scores 0 is about to be reached.
         """
-        wanted = [error] if self.floor is None else [error, RESOLUTION * self.floor]
-        if self.depth is not None:
-            wanted += [_error_for_best(x, self.depth, error, spreading) for x in blocks]
-        return reduce(jnp.minimum, wanted)
+        if self.floor is not None:
+            error = jnp.minimum(error, RESOLUTION * self.floor)
+        if (depth := self.depth) is None:
+            return error
+
+        def search() -> Array:
+            return reduce(
+                jnp.minimum, [_error_for_best(x, depth, error, spreading()) for x in blocks]
+            )
+
+        # Most solves pass this test, which takes one pass over the scores.
+        clear = reduce(jnp.minimum, [_count(x > error / RESOLUTION) for x in blocks])
+        return lax.cond(((clear >= depth) | (error == 0)).all(), lambda: error, search)
 
 
 def _error_for_best(scores: Array, depth: Array, error: Array, spreading: Array) -> Array:
     """Lower `error` until `depth` scores stand well above it, or all do if there are fewer."""
-    plenty = (scores > 0).sum(axis=0) >= depth
-    needed = jnp.where(plenty, depth, (scores != 0).sum(axis=0))
-
-    def too_high(error: Array) -> Array:
-        clear = (jnp.where(plenty, scores, abs(scores)) >= error / RESOLUTION).sum(axis=0)
-        return (clear < needed) & (error > 0) & (error < jnp.inf)
+    plenty = _count(scores > 0) >= depth
+    # How small the scores of the nodes that are yet to be reached will be is not known.
+    least = jnp.where(spreading, 0, jnp.where(scores == 0, jnp.inf, abs(scores)).min(axis=0))
+    start = jnp.where(plenty, error, jnp.minimum(error, RESOLUTION * least))
 
     def lower(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        error = jnp.where(state[1], state[0] / 4, state[0])
-        return error, too_high(error)
+        error, unsure = state
+        too_high = unsure & (error > 0) & (_count(scores > error / RESOLUTION) < depth)
+        return jnp.where(too_high, error / 4, error), too_high
 
-    # How small the scores of the nodes that are yet to be reached will be is not known.
-    start = jnp.where(spreading & ~plenty, 0, error)
-    return lax.while_loop(lambda x: x[1].any(), lower, varying_alike((start, too_high(start))))[0]
+    first = varying_alike((start, plenty & jnp.isfinite(start)))
+    return lax.while_loop(lambda state: state[1].any(), lower, first)[0]
+
+
+def _count(marked: Array) -> Array:
+    """For each column. A CPU adds floats twice as fast as integers, and small counts stay exact."""
+    return jnp.where(marked, jnp.float32(1), jnp.float32(0)).sum(axis=0)
