@@ -13,7 +13,7 @@ import jaxrank as jr
 from jaxrank.cli import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 DISTRIBUTED = "jax.distributed.initialize()"  # test_devices.py runs this example, in two processes
 
 
