@@ -1,6 +1,6 @@
 """From values that carry labels, such as dicts and pandas objects, to a graph's order of nodes."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from numbers import Real
 from typing import Any
 
@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from jaxrank.labels import Labels, as_list
 
 SKIPPING_PRIOR = "graph.prior(seeds, skip_unknown=True)"
+WEIGHT_NAMES = (None, "count", "weight", "rating", "score")  # of a Series that holds no labels
 
 
 def is_series(x: Any) -> bool:
@@ -89,10 +90,18 @@ def as_nodes(name: str, seeds: Any, labels: Labels) -> Any:
     """For an argument that lists nodes: a Series is its values, unless it holds their weights."""
     if not is_series(seeds):
         return seeds
-    has_row_numbers = seeds.index.dtype.kind in "iu" and seeds.index.name is None
-    if has_row_numbers and _could_be_labels(seeds.infer_objects(), labels, every=True):
-        return seeds.tolist()
+    values = seeds.infer_objects()
+    if has_row_numbers(values) and _could_be_labels(values, labels, any):
+        # Weights would repeat, and would each be under a label.
+        could_be_weights = not values.is_unique and all(x in labels for x in values.index.tolist())
+        if values.index.tolist() == list(range(len(values))) or not could_be_weights:
+            return values.tolist()
     return _series_as_group(name, seeds, labels)
+
+
+def has_row_numbers(series: Any) -> bool:
+    """Its index may be what a filter left of a table's, which looks just like integer labels."""
+    return series.index.dtype.kind in "iu" and series.index.name is None
 
 
 def sparse_priors(
@@ -123,14 +132,13 @@ def _series_as_group(name: str, series: Any, labels: Labels) -> Any:
     series, index = series.infer_objects(), series.index
     if series.dtype.kind not in "biuf":
         return series.tolist()
-    # What is left of a table's row numbers after a filter looks just like integer labels.
-    has_row_numbers = index.dtype.kind in "iu" and index.name is None
     is_constant = series.dtype.kind == "f" and len(series) > 1 and series.nunique() == 1
-    if (
-        is_numbering(index)
-        or not index.is_unique
-        or (has_row_numbers and not is_constant and _could_be_labels(series, labels))
-    ):
+    if has_row_numbers(series):
+        is_doubtful = not is_constant and _could_be_labels(series, labels, any)
+    else:
+        is_column = index.dtype.kind in "iu" and series.name not in WEIGHT_NAMES
+        is_doubtful = is_column and not is_constant and _could_be_labels(series, labels, all)
+    if is_doubtful or is_numbering(index) or not index.is_unique:
         raise ValueError(
             f"{name} is a Series of numbers, which could be labels or weights; pass "
             ".tolist() for labels, or .to_dict() for weights by label"
@@ -138,11 +146,11 @@ def _series_as_group(name: str, series: Any, labels: Labels) -> Any:
     return series.to_dict()
 
 
-def _could_be_labels(series: Any, labels: Labels, every: bool = False) -> bool:
-    """Integers could. So could whole floats, as pandas makes of ids, if any or `every` is one."""
-    if series.dtype.kind == "f" and (series.dropna() % 1 == 0).all():
-        return (all if every else any)(x in labels for x in series.dropna().tolist())
-    return series.dtype.kind in "iu" and (every or any(x in labels for x in series.tolist()))
+def _could_be_labels(series: Any, labels: Labels, enough: Callable[[Any], bool]) -> bool:
+    """They are integers, or the floats that pandas makes of those, and any or all are labels."""
+    values = series.dropna()
+    is_whole = values.dtype.kind in "iuf" and (values % 1 == 0).all()
+    return is_whole and enough(x in labels for x in values.tolist())
 
 
 def _numbers_every_node(index: Any, size: int) -> bool:

@@ -13,6 +13,7 @@ from jax import Array
 
 from jaxrank import checks, core
 from jaxrank.arrays import concrete, is_traced, known_value
+from jaxrank.demands import taking_demand
 from jaxrank.errors import failure
 from jaxrank.graph import Graph
 from jaxrank.implicit import Method
@@ -56,21 +57,23 @@ def run_solver(
         if not is_traced(problem.dampings):
             key = problem.rule, np.asarray(problem.dampings).tobytes()
         known = _latest_bounds.get(graph, {}).get(key, Bounds.unknown(problem.dtype))
-    goal = Goal(
-        None if tol is None else checks.as_scalar("tol", tol),
-        None if max_iter is None else checks.as_step_count("max_iter", max_iter),
-        _lower(None if floor is None else checks.as_scalar("floor", floor), graph.demand.floor),
-        graph.demand.depth,
-    )
-    outcome, norm, bounds = _run_interruptibly(
-        graph,
-        problem,
-        goal,
-        known,
-        method=method,
-        keep_unfinished=bool(allow_unconverged),
-        distribution=distribution,
-    )
+    with taking_demand(tol) as demand:
+        goal = Goal(
+            None if tol is None else checks.as_scalar("tol", tol),
+            None if max_iter is None else checks.as_step_count("max_iter", max_iter),
+            _lower(None if floor is None else checks.as_scalar("floor", floor), demand.floor),
+            demand.depth,
+        )
+        outcome, norm, bounds = _run_interruptibly(
+            graph,
+            problem,
+            goal,
+            known,
+            demand.ticket,
+            method=method,
+            keep_unfinished=bool(allow_unconverged),
+            distribution=distribution,
+        )
     if key is not None and bounds is not None and not is_traced(bounds):
         _latest_bounds[graph] = {key: bounds}
 
@@ -97,20 +100,25 @@ def _lower(a: Any, b: Any) -> Any:
 
 
 def _run_interruptibly(
-    graph: Graph, problem: Problem, goal: Goal, known: Bounds | None, **options: Any
+    graph: Graph,
+    problem: Problem,
+    goal: Goal,
+    known: Bounds | None,
+    job_ticket: Any,
+    **options: Any,
 ) -> core.Answer:
     """`core.run`, which Ctrl-C stops if it may be long. A user's own `jit` gives no such chance."""
     step_work = (graph.nnz + NODE_WORK * sum(graph.shape)) * problem.width
     dampings = concrete(problem.dampings)
     gap = 1e-3 if dampings is None else max(1 - dampings[0].astype(float).prod(), 1e-9)
-    in_job = is_traced(graph.demand.ticket)
+    in_job = job_ticket is not None
     work = step_work * -math.log(1e-7) / gap * (SOLVES_IN_JOB if in_job else 1)
     if work < LONG_WORK or not can_watch(graph.matrix.mesh):
         return core.run(problem, goal, known, **options)
 
     period = np.int32(max(WORK_BETWEEN_QUESTIONS // step_work, 1))
     if in_job:
-        watched = replace(goal, cancelled=Watch(graph.demand.ticket, period))
+        watched = replace(goal, cancelled=Watch(job_ticket, period))
         return core.run(problem, watched, known, **options)
     # Inside `jit` even a new constant is traced, whatever the arguments are.
     if is_traced((problem, goal, jnp.zeros(()))):

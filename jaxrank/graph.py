@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -24,20 +24,9 @@ from jaxrank.products.multiply import multiply, ready
 from jaxrank.tracing import standard_promotion
 
 
-class Demand(NamedTuple):
-    """What `top_k` or `log_loss` needs of every solve that a model makes on the graph.
-
-    A model can be any function, so this travels with the graph that the model is handed.
-    """
-
-    floor: Any = None  # the smallest score to resolve
-    depth: Any = None  # how many of the best scores to resolve
-    ticket: Any = None  # by which the job can be cancelled
-
-
 @partial(
     jax.tree_util.register_dataclass,
-    data_fields=["matrix", "ends", "demand"],
+    data_fields=["matrix", "ends"],
     meta_fields=["shape", "nnz", "dtype", "padded", "labelled"],
     drop_fields=["names", "summary"],
 )
@@ -58,7 +47,6 @@ class Graph:
     summary: str = ""  # how the file or table that it came from was understood
     # Of a list of edges with one set of labels: which nodes are sources, and which are targets.
     ends: tuple[Any, Any] | None = None
-    demand: Demand = Demand()  # noqa: RUF009
 
     def __repr__(self) -> str:
         return f"Graph(shape={self.shape}, nnz={self.nnz}{', labelled' * self.labelled})"

@@ -43,8 +43,8 @@ class Watch(NamedTuple):
 
 
 def can_watch(split_over: Mesh | None) -> bool:
-    """A question to the host is cheap, and always possible, only from a single CPU device."""
-    return jax.default_backend() == "cpu" and split_over is None
+    """Only a CPU asks its host cheaply. Devices that share a solve could not stop at one step."""
+    return jax.default_backend() == "cpu" and split_over is None and jax.process_count() == 1
 
 
 def unless_cancelled(ticket: Array, function: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -4,6 +4,7 @@ MAX_SIZE = 2**31 - 2**28  # of rows, columns and entries: 32-bit indices, with r
 MAX_UNLISTED_NODES = 10**7  # that a file declares, beyond those that its edges could name
 MAX_LINE = 2**24  # characters
 MAX_COLUMNS = 20_000
+MAX_PREAMBLE = 100_000  # empty lines and comments, before the first edge
 # A file may unpack to this much, and beyond it to this multiple of its own size.
 FREE_BYTES, MAX_EXPANSION = 2**26, 250
 

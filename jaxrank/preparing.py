@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from jax.sharding import Mesh
 
-from jaxrank.aligning import is_frame, is_numbering
+from jaxrank.aligning import is_frame
 from jaxrank.arrays import concrete, float_dtype, is_traced, to_device
 from jaxrank.entries import Entries, check_indices, check_weights, classify, read_entries
 from jaxrank.graph import Graph
@@ -73,7 +73,9 @@ def as_graph(name: str, source: Any) -> Graph:
 
 def _from_frame(name: str, frame: Any) -> Graph:
     """A matrix with labels. If both axes have the same ones, in any order, they are one set."""
-    numbered = is_numbering(frame.index), is_numbering(frame.columns)
+    numbered = [
+        axis.name is None and axis.tolist() == list(range(len(axis))) for axis in frame.axes
+    ]
     if all(numbered):
         return as_graph(name, frame.to_numpy())
     one_set = set(frame.index) == set(frame.columns)

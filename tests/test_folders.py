@@ -262,3 +262,11 @@ def test_a_version_1_folder_whose_solves_stopped_short_is_ranked_again(tmp_path)
     unfinished(tmp_path, model=ranker(0.85), **job).close()
     assert pd.read_parquet(tmp_path).groupby("job").size().tolist() == [100, 47]
     assert (run(tmp_path, model=ranker(0.85), **job).indices >= 0).all()
+
+
+def test_a_job_that_excludes_the_near_nodes_resumes_after_a_move(tmp_path):
+    path = scipy.sparse.coo_array(np.eye(200, k=1) + np.eye(200, k=-1))
+    moved = scipy.sparse.coo_array((path.data, (path.row[::-1], path.col[::-1])))
+    job = {"model": ranker(0.85), "seeds": [100], "exclude": abs(np.arange(200) - 100)[None] < 40}
+    for graph in (path, moved):
+        assert sorted(run(tmp_path, graph=graph, **job).indices[0]) == [60, 140]

@@ -25,6 +25,11 @@ RING = {("1", "2"): 1, ("2", "3"): 1, ("3", "1"): 1}
 PQR = {("p", "q"): 1, ("p", "r"): 1, ("q", "r"): 1, ("r", "p"): 1}
 NUMBERED = {("0", "1"): 1, ("0", "2"): 1, ("1", "2"): 1, ("2", "0"): 1}
 SNAP = "# Directed graph: wiki\n# Nodes: 3 Edges: 2\n# FromNodeId\tToNodeId\n"
+GEXF = """<gexf xmlns="http://www.gexf.net/1.3"><graph><nodes><node id="a"/><node id="b"/>
+<node id="c"/></nodes><edges><edge id="0" source="a" target="b" type="directed"/>
+<edge id="1" source="b" target="c"/></edges></graph></gexf>"""
+NESTED = """<graphml xmlns="http://graphml.graphdrawing.org/xmlns"><graph edgedefault="directed">
+<node id="g"><graph><node id="a"/></graph></node></graph></graphml>"""
 
 
 def parquet(**columns):
@@ -38,6 +43,20 @@ def parquet(**columns):
         ("from,to,combined_score\na,b,2\n", {("a", "b"): 2}),
         ("source,target\n1,2.0\n2,3.0\n3,1.0\n", RING),
         ("source,target\n1,1.0\n1.5,1\n", {("1", "1.0"): 1, ("1.5", "1"): 1}),
+        ("source,target\n1e+05,2.0\n2,100000\n", {("100000", "2"): 1, ("2", "100000"): 1}),
+        ("V1 V2\n1 p q\n2 q r\n", {("p", "q"): 1, ("q", "r"): 1}),
+        ("a::b::c,d::e\nd::e,f::g\n", {("a::b::c", "d::e"): 1, ("d::e", "f::g"): 1}),
+        ("id,1,2,3\n1,0,1,0\n2,0,0,1\n3,1,0,0\n", RING),
+        (
+            "graph [ directed 1 node [ id 1 ] edge [ source 1 target 1 weight 2e+03 ] ]",
+            {("1", "1"): 2000},
+        ),
+        ("*Vertices 3\n*Arcslist\n1 2\n2 3\n3 1\n", RING),
+        (
+            '*Vertices 3 1\n1 "1"\n2 "1"\n3 "2"\n*Edges\n2 1\n1 3 4\n',
+            {("1", "1"): 1, ("1", "2"): 4},
+        ),
+        (GEXF, {("a", "b"): 1, ("b", "c"): 1, ("c", "b"): 1}),
         ("1 pp 2\n2 pd 3\n3 pp 1\n", RING),
         ("p pp q r\nq pd r\nalone\nr pp p\n", PQR),
         (",p,q,r\np,0,1,1\nq,0,0,1\nr,1,0,0\n", PQR),
@@ -70,10 +89,15 @@ def test_what_is_read(read, content, expected):
             "row 1: a name is empty",
         ),
         ("%%MatrixMarket matrix array real symmetric\n4 4\n" + "1\n" * 8, "10 entries and has 8"),
-        (gzip.compress(b"1 2\n"), r"it is compressed.*\.gz"),
+        (gzip.compress(b"1 2\n", mtime=0), r"it is compressed.*\.gz"),
         ('Creator "igraph"\ngraph\n[\n node [ id 0 ]\n', "truncated, or not valid GML"),
-        ("*Vertices 2\n*Edges\n1 3\n", "'1 3' is not two vertices"),
-        ("*Vertices 2\n*Edgeslist\n1 2\n", "is not read"),
+        ("*Vertices 2\n*Edges\n1 3\n", "'1 3' lacks a vertex, or has one outside 1 to 2"),
+        ("*Vertices 2\n*Matrix\n0 1\n1 0\n", "is not read"),
+        (",p,q\np,0,#DIV/0!\nq,1,0\n", "line 2: the weight '#DIV/0!'"),
+        (NESTED, "only 1 of its 2 nodes"),
+        ("source,target\n1,2.0\n2,1.0\n3,NA\n", "line 4: a name is empty"),
+        ("a b NA\nb c NA\nc a 2\n", "the weight 'NA'"),
+        (parquet(source=["a"], target=[["b", "c"]]), "'target' holds lists"),
         ('<!DOCTYPE x [<!ENTITY a "b">]>\n<graphml>', "entities"),
     ],
     ids=lambda x: repr(x)[:30],
@@ -100,6 +124,35 @@ def test_what_igraph_writes(tmp_path, form):
     graph.vs["name"] = list("pqr")
     graph.write(str(tmp_path / "graph"), form)
     assert edges_of(jr.read_graph(tmp_path / "graph")) == PQR
+
+
+def test_the_name_sif_does_not_override_what_the_file_shows(read):
+    assert edges_of(read("a binds b c\n", "x.sif")) == {("a", "b"): 1, ("a", "c"): 1}
+    assert edges_of(read("source\tkind\ttarget\na\tpp\tb\n", "x.sif")) == {("a", "b"): 1}
+    assert edges_of(read("a\tb\t0.5\nb\tc\t2\n", "x.sif")) == {("a", "b"): 0.5, ("b", "c"): 2}
+    with pytest.raises(ValueError, match="header=True"):
+        read(headed := "ONE TYPE OTHER\n1 pp 2\n2 pp 3\n3 pp 1\n", "x.sif")
+    assert edges_of(read(headed, "x.sif", header=True)) == RING
+
+
+def test_the_sides_of_graphml(tmp_path):
+    (women := nx.davis_southern_women_graph()).graph.clear()
+    nx.write_graphml(women, tmp_path / "women")
+    assert jr.read_graph(tmp_path / "women").shape == (18, 14)
+    nx.write_graphml(nx.DiGraph(["ux", "vx", "vy"]), tmp_path / "plain")
+    graph = jr.read_graph(tmp_path / "plain", bipartite=True)
+    assert (graph.row_labels.tolist(), graph.col_labels.tolist()) == (["u", "v"], ["x", "y"])
+
+
+def test_numbered_seeds_are_not_mistaken_for_their_weights(run):
+    out, _ = run(
+        "pagerank edges --alpha 0 --seeds seeds --top 2",
+        edges="1 3\n17 42\n",
+        seeds=",weight\n17,1\n42,3\n",
+    )
+    assert table(out).node.tolist() == ["42", "17"]
+    with pytest.raises(SystemExit, match="--seeds-column"):
+        run("pagerank edges --seeds seeds", seeds="user,anime,rating\n1,17,5\n3,42,3\n")
 
 
 def test_the_summary_says_that_repeats_are_weights(read):
@@ -161,6 +214,10 @@ CHAIN = {(str(i), str(i + 1)): 1 for i in range(99)}
         ("0,1,1\n0,0,1\n1,0,0\n", {"matrix": True}, [], NUMBERED),
         (",0,1,2\n0,0,1,1\n1,0,0,1\n2,1,0,0\n", {"matrix": True}, [], NUMBERED),
         ("p,q,r,s\n0,1,1,0\n0,0,1,0\n1,0,0,0\n0,0,0,0\n", {"matrix": True}, [], PQR),
+        ("0,1,2\n0,1,1\n0,0,1\n1,0,0\n", {"matrix": True}, [], NUMBERED),
+        ("0.0e+00 1 1\n0 0.0e+00 1\n1 0 0\n", {"matrix": True}, [], NUMBERED),
+        ("userId,x,y,z\n7,0,2,0\n9,3,0,0\n", {"matrix": True}, [], {("7", "y"): 2, ("9", "x"): 3}),
+        ("Title\n,p,q,r\np,0,1,1\nq,0,0,1\nr,1,0,0\n", {"skip_lines": 1}, [], PQR),
         (",x,y\nu,0,2\nv,3,0\n", {"matrix": True}, [], {("u", "y"): 2, ("v", "x"): 3}),
         (
             "0,1,1\n1,0,2\n2,1,0\n",

@@ -56,8 +56,22 @@ def test_a_graph_as_the_seeds():
         assert left_for(SHOP, histories, exclude, side="cols") == {"v": "x", "u": "z"}
 
 
+def test_another_graph_as_exclude_where_both_sides_use_the_same_numbers():
+    rated = pd.DataFrame({"user": [1, 1, 2, 2], "item": [2, 3, 3, 1]})
+    graph, again = jr.from_edges(rated), jr.from_edges(rated[::-1])
+
+    def users(graph, priors):
+        return everything(graph.T, priors)
+
+    assert left_for(graph, [1, 2], again, users, side="cols") == {1: "1", 2: "2"}
+    for seeds, message in [([1], "are of one"), (graph.to_bcoo(), "another order")]:
+        with pytest.raises(ValueError, match=message):
+            left_for(graph, seeds, again, side="cols")
+
+
 def test_what_is_known_on_one_kind_of_node():
     assert left_for(CHAIN, [2, 0], "known") == {2: "01", 0: "2"}
+    assert left_for(NAMED, ["left"], "known", scored="cols") == {"left": "right"}
     graph = jr.prepare(CHAIN)
     assert left_for(graph, [2, 0, 1], graph) == {2: "012", 0: "02", 1: "01"}
 
@@ -111,6 +125,10 @@ def test_a_series_anywhere():
 
 def test_ids_that_a_filter_left_are_not_taken_for_weights():
     table = pd.DataFrame({"id": [2, 0, 1, 2], "known": [True, True, False, True]})
+    with pytest.raises(ValueError, match="could be labels or weights"):
+        NUMBERED.prior(table.rename_axis("row").id[table.known])
+    with pytest.raises(ValueError, match="could be labels or weights"):
+        jr.split_known(NUMBERED, pd.Series({2: 1, 1: 1, 0: 0}))
     for ids in (table.id, table.id.astype(float)):
         with pytest.raises(ValueError, match="could be labels or weights"):
             jr.pagerank(NUMBERED, ids[table.known])
@@ -138,6 +156,11 @@ def test_a_dataframe_as_a_matrix():
     table = jr.pagerank(frame, ["a"], 0.5).to_table()
     assert table.node.tolist() == list("abc")
     assert_allclose(table.score, np.array([4, 2, 1]) / 7, 1e-5)
+    assert jr.prepare(pd.DataFrame(CHAIN, range(1, 4), range(1, 4))).row_labels.tolist() == [
+        1,
+        2,
+        3,
+    ]
     with pytest.raises(ValueError, match="from_edges"):
         jr.birank(pd.DataFrame({"source": [0, 1], "target": [1, 2]}))
 

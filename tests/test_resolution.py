@@ -141,7 +141,10 @@ def test_the_best_k_beyond_the_neighbours_are_the_true_ones(name):
 
 
 def test_a_function_is_resolved_as_a_layer_is():
-    model = jax.jit(lambda graph, priors: jr.pagerank(graph, priors).scores)
+    """Even one that has its own graph, and was compiled before."""
+    own = jr.prepare(PATH)
+    model = jax.jit(lambda _, priors: jr.pagerank(own, priors).scores)
+    assert (model(own, np.eye(SIZE, dtype="f4")[:, [100]]) > 0).sum() < 100
     best = jr.top_k(model, PATH, [100], 100)
     assert (best.indices >= 0).all()
     assert_true_best(best, walk(PATH, np.eye(SIZE)[:, [100]], 0.85).T)
@@ -180,7 +183,7 @@ def test_the_log_losss_gradient_on_far_nodes(differentiate):
     @jax.jit
     @differentiate
     def ours(alpha, graph, target, floor):
-        def model(graph, prior):
+        def model(_, prior):
             return jr.pagerank(graph, prior, alpha).scores
 
         return jr.log_loss(model, graph, seed, target, floor=floor)

@@ -51,6 +51,7 @@ HOSTILE = {
     "bomb.parquet": one_long_label,
     "line.csv": lambda x: x.write_text("1," * 25_000_000),
     "later.csv": lambda x: x.write_text("1,2\n" * 999 + "x" * 50_000_000 + ",1\n"),
+    "blank.csv": lambda x: x.write_text("\n" * 10**7 + "a,b\n"),
     "wide.csv": lambda x: x.write_text("1," * 100_000),
 }
 

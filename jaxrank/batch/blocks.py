@@ -5,7 +5,6 @@ block's size does not set the memory.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -21,7 +20,6 @@ from jaxrank.batch.job import Job, TopK
 from jaxrank.batch.select import select
 from jaxrank.graph import Graph
 from jaxrank.interrupts import can_watch, is_cancelled, unless_cancelled
-from jaxrank.limits import MAX_SIZE
 from jaxrank.products.meshes import on_each_device, split_over
 from jaxrank.products.tiles import tile_width
 
@@ -77,19 +75,16 @@ class Blocks:
         if self.mesh is not None:
             graph = jax.device_put(jax.tree.map(np.asarray, graph), self._everywhere)
 
-        def rank_tiles(priors: Any, exclude: Any, graph: Graph) -> Any:
-            rank: Callable[[Any], Any] = partial(self._rank_tile, graph)
-            if graph.demand.ticket is not None and sum(graph.shape) * self.size > WATCHED_SCORES:
-                rank = unless_cancelled(graph.demand.ticket, rank)
+        def rank_tiles(priors: Any, exclude: Any, graph: Graph, ticket: Array | None) -> Any:
+            rank: Callable[[Any], Any] = partial(self._rank_tile, graph, ticket)
+            if ticket is not None and sum(graph.shape) * self.size > WATCHED_SCORES:
+                rank = unless_cancelled(ticket, rank)
             tiles = lax.map(rank, (priors, exclude))
             return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), tiles)
 
         def rank_block(graph: Graph, ticket: Array, priors: Any, exclude: Any) -> Any:
-            # Processes that gave up at different steps would wait for each other for ever.
-            is_watched = can_watch(graph.matrix.mesh) and not self.spans_processes
-            demand = graph.demand._replace(ticket=ticket if is_watched else None)
-            graph = replace(graph, demand=demand)
-            return on_each_device(self.mesh, rank_tiles, (priors, exclude), (graph,))
+            shared = graph, ticket if can_watch(graph.matrix.mesh) else None
+            return on_each_device(self.mesh, rank_tiles, (priors, exclude), shared)
 
         # The key is the model's trace, not the function, which may since have captured new values.
         (text, captured), arguments = trace_model(job, self.width), (graph, *inputs)
@@ -105,17 +100,16 @@ class Blocks:
                 _latest_program[key] = program
         return program, graph
 
-    def _rank_tile(self, graph: Graph, tile: Any) -> tuple[Array, Array, Array]:
+    def _rank_tile(
+        self, graph: Graph, ticket: Array | None, tile: Any
+    ) -> tuple[Array, Array, Array]:
         ((nodes, columns, weights), exclude), job = tile, self.job
         priors = jnp.zeros((job.priors.shape[1], self.width), weights.dtype)
+        priors = priors.at[nodes, columns].set(weights, mode="drop")
+        barred = jnp.zeros(self.width, jnp.int32)
         if exclude is not None:
-            # The excluded nodes may all come first, so the solve must resolve as many more.
-            barred = (
-                jnp.zeros(self.width, jnp.int32).at[exclude[1]].add(exclude[2].astype(jnp.int32))
-            )
-            depth = graph.demand.depth + jnp.minimum(barred.max(), MAX_SIZE - graph.demand.depth)
-            graph = replace(graph, demand=graph.demand._replace(depth=depth))
-        scores = job.model(graph, priors.at[nodes, columns].set(weights, mode="drop"))
+            barred = barred.at[exclude[1]].add(exclude[2].astype(jnp.int32))
+        scores = job.model(graph, priors, job.demand(barred.max(), ticket))
         scores = scores.astype(jnp.promote_types(scores.dtype, jnp.float32))
         failed = jnp.isnan((jnp.maximum(scores, 0) * 0).sum(axis=0))  # NaN or +∞
         scores = jnp.where(failed, 0, scores)

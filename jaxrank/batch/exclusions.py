@@ -6,7 +6,14 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 
-from jaxrank.aligning import frame_axis, frame_values, is_frame, is_numbering, is_series
+from jaxrank.aligning import (
+    frame_axis,
+    frame_values,
+    has_row_numbers,
+    is_frame,
+    is_numbering,
+    is_series,
+)
 from jaxrank.batch.seeds import Seeds, as_csr, with_columns_at
 from jaxrank.graph import Graph
 from jaxrank.labels import Labels, Side, as_list, as_names
@@ -33,7 +40,8 @@ def given_nodes(
 ) -> csr_array:
     """Whatever has labels is matched by label, on both axes."""
     scored = graph.side_labels(scored_side or "cols")
-    if isinstance(exclude, list | tuple) and scored.names is not None:
+    is_listed = isinstance(exclude, list | tuple) and scored.names is not None
+    if is_listed and not _is_mask(exclude, len(scored)):
         if len(exclude) != len(seeds.numbers) or not all(map(_is_collection, exclude)):
             raise ValueError(
                 f"exclude must have a list of labels for each of the {len(seeds.numbers)} seeds, "
@@ -43,8 +51,11 @@ def given_nodes(
         return _on_scored_nodes(matrix, cols, scored)
 
     if isinstance(exclude, Mapping) or is_series(exclude):
-        if is_series(exclude) and is_numbering(exclude.index):
-            raise ValueError("exclude is a Series with pandas's default index; index it by seed")
+        if is_series(exclude) and has_row_numbers(exclude):
+            raise ValueError(
+                "exclude is a Series whose index may be row numbers; index it by seed, as "
+                "set_index does, or pass a dict"
+            )
         matrix, rows, cols = _from_pairs(exclude.items(), scored)
     elif is_frame(exclude):
         if is_numbering(exclude.index) and not is_numbering(exclude.columns):
@@ -56,7 +67,7 @@ def given_nodes(
         rows = frame_axis("exclude", exclude, "index", seeds.drawn_from or seeds.labels)
         cols = frame_axis("exclude", exclude, "columns", scored)
     elif isinstance(exclude, Graph) and exclude.names and scored.names is not None:
-        exclude = _facing(exclude, graph, seeds, scored)
+        exclude = _facing(exclude, graph, seeds, side, scored_side)
         matrix, rows, cols = _pattern(exclude), as_list(exclude.row_labels), exclude.col_labels
     elif exclude is graph and seeds.drawn_from is not None:
         # The rows of the job's own graph are nodes, in whatever order those are seeded.
@@ -66,21 +77,40 @@ def given_nodes(
     return _for_each_seed(_on_scored_nodes(matrix, cols, scored), rows, seeds, exclude)
 
 
-def _facing(exclude: Graph, graph: Graph, seeds: Seeds, scored: Labels) -> Graph:
-    """The job's own graph, turned to run from seeds to scored nodes.
+def _facing(exclude: Graph, graph: Graph, seeds: Seeds, side: Side, scored_side: Side) -> Graph:
+    """Turned to run from the seeds to the scored nodes, if it joins the same sides as `graph`.
 
-    Its two sides may use the same numbers, so a mistake would not show as unknown labels.
+    The two sides may use the same numbers, so a mistake would not show as unknown labels.
     """
-    if not (exclude.names and graph.names and exclude.bipartite):
-        return exclude
-    if set(exclude.names) != set(graph.names):
-        return exclude
-    if seeds.drawn_from is scored:
+    if not (graph.bipartite and exclude.bipartite):
+        return exclude.T if (side, scored_side) == ("cols", "rows") else exclude
+    facing = graph.T if scored_side == "rows" else graph
+    scored, other = facing.side_labels("cols"), facing.side_labels("rows")
+    rows, cols = exclude.side_labels("rows"), exclude.side_labels("cols")
+
+    def fit(labels: Labels, to: Labels) -> float:
+        return 2 if labels is to else (to.find(labels.values) >= 0).mean()
+
+    straight, turned = fit(rows, other) + fit(cols, scored), fit(cols, other) + fit(rows, scored)
+    if seeds.drawn_from is scored and max(straight, turned) >= fit(rows, scored) + fit(
+        cols, scored
+    ):
         raise ValueError(
             "exclude joins the graph's two sides, but the seeds and the scored nodes are of one; "
             'to leave out each seed, pass exclude="known"'
         )
-    return exclude if exclude.names[1] is scored else exclude.T
+    if straight == turned and scored_side == "rows":
+        raise ValueError("exclude's labels fit either side of the graph; pass a dict by seed")
+    exclude = exclude.T if turned > straight else exclude
+    is_reordered = len(exclude.row_labels) == len(other) and not exclude.side_labels(
+        "rows"
+    ).same_as(other)
+    if seeds.drawn_from is None and is_reordered:
+        raise ValueError(
+            "seeds is a matrix with no labels, and exclude's rows are in another order than the "
+            "graph's; pass the seeds as a labelled Graph"
+        )
+    return exclude
 
 
 def _from_pairs(pairs: Iterable[Any], scored: Labels) -> tuple[csr_array, list[Any], list[Any]]:
@@ -122,6 +152,13 @@ def _for_each_seed(matrix: csr_array, rows: list[Any], seeds: Seeds, exclude: An
 
 def _pattern(matrix: Any) -> csr_array:
     return as_csr("exclude", matrix, lambda weights: weights != 0)
+
+
+def _is_mask(rows: Any, size: int) -> bool:
+    """Rows of 0 and 1 that are too long to list those as labels."""
+    return size > 2 and all(
+        isinstance(x, list) and len(x) == size and set(x) <= {0, 1} for x in rows
+    )
 
 
 def _is_collection(x: Any) -> bool:

@@ -45,7 +45,7 @@ def describe(job: Job, width: int) -> dict[str, Any]:
 
 def trace_model(job: Job, width: int) -> tuple[str, str]:
     """The text of the model's trace, and a digest of the values that it captured."""
-    trace = jax.make_jaxpr(job.model)(job.graph, job.tile_of_priors(width))
+    trace = jax.make_jaxpr(job.model)(*job.arguments(width))
     return str(trace), digest(_constants(trace))
 
 

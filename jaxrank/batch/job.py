@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import NDArray
@@ -16,8 +17,10 @@ from jaxrank.arrays import as_real_array, float_dtype
 from jaxrank.batch.exclusions import given_nodes, known_nodes
 from jaxrank.batch.seeds import read_seeds
 from jaxrank.checks import as_count, check_choice
+from jaxrank.demands import Demand, demanding
 from jaxrank.extras import need
-from jaxrank.graph import Demand, Graph
+from jaxrank.graph import Graph
+from jaxrank.interrupts import can_watch
 from jaxrank.labels import Labels, Side
 from jaxrank.learning.layer import Layer, as_model, is_coupled
 from jaxrank.limits import MAX_SIZE
@@ -69,12 +72,38 @@ class Job:
     threshold: float
     seed_labels: Labels
     scored: Side
-    tol: float | None  # of the model, if it is a layer that sets one
 
     @cached_property
-    def model(self) -> Model:
-        """Jitted, so that it is traced once."""
-        return jax.jit(self.eager_model)
+    def model(self) -> Callable[[Graph, Any, Demand], Array]:
+        """With a demand on its solves. It is jitted, so that it is traced once."""
+
+        def score(graph: Graph, priors: Any, demand: Demand) -> Array:
+            with demanding(demand) as tolerances:
+                scores = self.eager_model(graph, priors)
+            self.tolerances.extend(tol for tol in tolerances if isinstance(tol, float))
+            return scores
+
+        return jax.jit(score)
+
+    @cached_property
+    def tolerances(self) -> list[float]:
+        """Those that the model gives its solves, once it has been traced."""
+        return []
+
+    def demand(self, excluded: Any = 0, ticket: Any = None) -> Demand:
+        """The excluded nodes may all come first, so a solve must resolve as many more than k."""
+        k = min(self.k, MAX_SIZE)
+        return Demand(depth=k + jnp.minimum(jnp.int32(excluded), MAX_SIZE - k), ticket=ticket)
+
+    def most_excluded(self, start: int, stop: int) -> int:
+        """For any of the seeds in this range."""
+        return 0 if self.exclude is None else np.diff(self.exclude.indptr[start : stop + 1]).max()
+
+    def arguments(self, width: int) -> tuple[Graph, jax.ShapeDtypeStruct, Demand]:
+        """With which to trace the model."""
+        number = jax.ShapeDtypeStruct((), np.int32)
+        ticket = number if can_watch(self.graph.matrix.mesh) else None
+        return self.graph, self.tile_of_priors(width), Demand(depth=number, ticket=ticket)
 
     @cached_property
     def names(self) -> tuple[Labels, Labels]:
@@ -86,7 +115,7 @@ class Job:
 
     def check_model(self, width: int) -> None:
         """That it returns scores, and that `exclude` fits them."""
-        scores = jax.eval_shape(self.model, self.graph, self.tile_of_priors(width))
+        scores = jax.eval_shape(self.model, *self.arguments(width))
         if not isinstance(scores, jax.ShapeDtypeStruct) or scores.shape[1:] != (width,):
             found = getattr(scores, "shape", f"a {type(scores).__name__}")
             raise ValueError(
@@ -138,16 +167,16 @@ def define_job(
                 'for exclude="known", pass scored= if the model ranks two kinds of node, and drop '
                 "side= if it ranks one"
             )
-        exclude = known_nodes(graph, chosen, side, None if one_kind else scored)
+        # Labels show that a node is the same one as a row and as a column.
+        one_kind |= graph.labelled and not graph.bipartite and graph.ends is None
+        facing = graph.T if one_kind and is_coupled(model) and side == "cols" else graph
+        exclude = known_nodes(facing, chosen, side, None if one_kind else scored)
     elif exclude is not None:
         is_own = exclude is given and isinstance(given, Graph)
         exclude = given_nodes(graph if is_own else exclude, graph, chosen, side, scored)
 
-    # Each tile of the job sets both of these for itself.
-    graph = replace(graph, demand=Demand(depth=np.int32(min(k, MAX_SIZE)), ticket=np.int32(0)))
-    tol = model.tol if isinstance(model, Layer) else None
     priors, numbers, seed_labels, *_ = chosen
-    return Job(score, graph, numbers, priors, exclude, k, float(lowest), seed_labels, scored, tol)
+    return Job(score, graph, numbers, priors, exclude, k, float(lowest), seed_labels, scored)
 
 
 def _scored_side(model: Model, graph: Graph, seeded: int) -> Side:

@@ -65,9 +65,12 @@ def _check_same_job(
     if not changed and "model" not in names:
         # After an upgrade or a move the trace differs anyway, so the results must tell.
         starts = sorted(finished)
-        for start in sorted({*starts[:: len(starts) // SAMPLED_BLOCKS + 1], *starts[-1:]}):
+        sample = {*starts[:: len(starts) // SAMPLED_BLOCKS + 1], *starts[-1:]}
+        for start in sorted(sample | finished.intersection(stored["unmarked"])):
             block = folder.read(blocks.job, start, blocks.stop(start))
-            match = min(match, _compare(blocks, block, folder.is_marked(start)))
+            # An empty slot in an unmarked block may be a node that its solve did not get to.
+            if start in sample or (match == Match.SAME and (block.indices < 0).any()):
+                match = min(match, _compare(blocks, block, folder.is_marked(start)))
         changed = ["model"] if match == Match.OTHER_MODEL else []
     if changed:
         # The trace of a model follows the shapes of its other arguments.
@@ -85,7 +88,8 @@ def _compare(blocks: Blocks, stored: TopK, is_marked: bool) -> Match:
     fresh, nodes = blocks.prepare(stored.start)(), stored.indices[:count]
     priors = job.priors[stored.start : stored.start + count].toarray().T
     priors = np.pad(priors, [(0, 0), (0, blocks.width - count)])
-    scores = np.asarray(job.model(job.graph, priors)).T[:count]
+    demand = job.demand(job.most_excluded(stored.start, stored.start + count))
+    scores = np.asarray(job.model(job.graph, priors, demand)).T[:count]
     if nodes.max() >= scores.shape[1]:
         return Match.OTHER_MODEL
 
@@ -98,5 +102,5 @@ def _compare(blocks: Blocks, stored: TopK, is_marked: bool) -> Match:
     if (gaps <= np.minimum(slack, TIE * np.abs(fresh.scores))).all():
         return Match.SAME
     sizes = np.abs(scores).sum(axis=1, keepdims=True, where=np.isfinite(scores))
-    slack = slack[:count] + max(job.tol or 0, UNMARKED_TOL) * sizes
+    slack = slack[:count] + max([*job.tolerances, UNMARKED_TOL]) * sizes
     return Match.OUTDATED if (gaps[:count] <= slack).all() else Match.OTHER_MODEL

@@ -14,6 +14,7 @@ from jaxrank.batch.folder import Folder
 from jaxrank.batch.job import Job, Model, TopK, define_job
 from jaxrank.batch.resume import is_writer, open_job
 from jaxrank.checks import as_count
+from jaxrank.demands import demanding
 from jaxrank.errors import ConvergenceError
 from jaxrank.interrupts import cancellable
 from jaxrank.labels import Side
@@ -60,7 +61,7 @@ def top_k_blocks(
     """Yield the k best nodes for every seed, a block of seeds at a time and in order.
 
     Ties go to the lower index. A score of exactly 0 is not ranked. Each solve that the model makes
-    on the graph goes on until the k best are resolved, however small their scores are.
+    goes on until the k best are resolved, however small their scores are.
 
     Args:
         model: A `Layer`, or a traceable function of the graph and priors of shape (n, batch),
@@ -154,7 +155,8 @@ def _failure(job: Job, failed: Any) -> ConvergenceError:
     """Under `jit` a failure is only NaN, so the first is run again outside it for its cause."""
     cause = "its scores are not finite"
     try:
-        job.eager_model(job.graph, jax.device_put(job.priors[failed[:1]].toarray().T))
+        with demanding(job.demand(job.most_excluded(failed[0], failed[0] + 1))):
+            job.eager_model(job.graph, jax.device_put(job.priors[failed[:1]].toarray().T))
     except (ConvergenceError, ValueError) as error:
         cause = str(error)
     listed = ", ".join(map(str, failed[:10])) + (", …" if len(failed) > 10 else "")

@@ -117,6 +117,7 @@ def kind(table: Table, column: int) -> str:
     """What most of its first values are: "empty", "date", "timestamp", "number" or "text"."""
     sample = table.columns[column].slice(0, SAMPLE).to_pylist()
     values = [text for x in sample if x is not None and (text := str(x).strip())]
+    values = [value for value in values if not re.fullmatch(vocabulary.MISSING, value)]
     if not values:
         return "empty" if len(sample) < SAMPLE or _is_empty(table, column) else "number"
     for name, pattern in [("date", DATE), ("timestamp", TIMESTAMP)]:

@@ -1,5 +1,6 @@
 """From Parquet, a DataFrame or a dict of columns to a table of plain columns."""
 
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -28,7 +29,8 @@ def parquet_table(data: bytes, options: Options) -> Table:
     except (OSError, ValueError) as error:
         raise ValueError(f"it is truncated, or not Parquet: {error}") from error
     check_expansion(len(data), sum(_text_size(x) for column in table for x in column.chunks))
-    return _table(table.columns, table.column_names, options)
+    # A file's labels are text.
+    return replace(_table(table.columns, table.column_names, options), objects={})
 
 
 def frame_table(frame: Any, options: Options) -> Table:
@@ -47,12 +49,12 @@ def frame_table(frame: Any, options: Options) -> Table:
 def _table(columns: list[Any], names: list[str] | None, options: Options) -> Table:
     rows = range(options.as_flags, options.as_flags + (len(columns[0]) if columns else 0))
     table = Table([], names, rows, options)
-    table.columns = [_plain(column, table.objects) for column in columns]
+    table.columns = [_plain(column, at, table) for at, column in enumerate(columns)]
     return table
 
 
-def _plain(column: Any, objects: dict[str, Any]) -> Any:
-    """Of text, numbers or times. Any other label becomes text, which `objects` maps back to it."""
+def _plain(column: Any, at: int, table: Table) -> Any:
+    """Of text, numbers or times. Any other label becomes text, which the table maps back to it."""
     try:
         is_arrow = isinstance(column, pa.ChunkedArray)
         values = column if is_arrow else pa.array(column)
@@ -66,8 +68,10 @@ def _plain(column: Any, objects: dict[str, Any]) -> Any:
     for label in as_list(column):
         is_missing = label is None or str(label) in ("nan", "<NA>", "NaT")
         text.append(label if isinstance(label, str) else None if is_missing else str(label))
-        if not isinstance(label, str | int | float | None) and label.__hash__ is not None:
-            objects[str(label)] = label
+        if label.__hash__ is None:
+            table.nested.add(at)
+        elif not isinstance(label, str | int | float | None):
+            table.objects[str(label)] = label
     return pa.chunked_array([pa.array(text, pa.large_string())])
 
 

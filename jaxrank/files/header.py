@@ -73,11 +73,21 @@ class Top(NamedTuple):
         if self.options.header is False or {len(row) for row in body} != {len(top) + 1}:
             return False
         numbers = [row[0] for row in body]
-        is_header = self.rows[0].text.startswith('"') or vocabulary.named_ends(top)
+        counts_up = numbers == [*map(str, range(1, len(body) + 1))] and not is_number(top[0])
+        is_header = self.rows[0].text.startswith('"') or vocabulary.named_ends(top) or counts_up
         # Unquoted, `from to` above `1 2 5` could as well lack the name of a weight.
         is_apart = self.rows[1].text.startswith('"') or not is_number(body[0][-1] or "0")
         is_numbered = all(map(str.isdecimal, numbers)) and len(set(numbers)) == len(numbers)
         return bool(is_header and is_apart and is_numbered)
+
+    def is_header_of_sif(self) -> bool:
+        """SIF has none, but some writers add one. None of its words would come again."""
+        top, *body = self.cells
+        below = {cell for row in body for cell in row}
+        repeats = len({row[1] for row in body if len(row) > 1}) < len(body)
+        if self.options.header is None and len(top) > 2 and repeats and not below & set(top):
+            self.ask(0, self.options.either("header"))
+        return bool(self.options.header and body)
 
     def ask(self, at: int, cure: str) -> None:
         row = self.rows[at]

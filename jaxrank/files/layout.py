@@ -7,12 +7,12 @@ from collections.abc import Container, Sequence
 from typing import Literal, NamedTuple
 
 from jaxrank.files import vocabulary
-from jaxrank.files.grids import is_matrix, matrix_names
+from jaxrank.files.grids import is_matrix, matrix_names, title_above_matrix
 from jaxrank.files.header import Top
 from jaxrank.files.options import Options
 from jaxrank.files.text import Line, check_lines, lines_of
 from jaxrank.files.vocabulary import MARKERS, Declared, is_number, means
-from jaxrank.limits import MAX_COLUMNS
+from jaxrank.limits import MAX_COLUMNS, MAX_PREAMBLE
 
 SAMPLE, SAMPLE_CHARACTERS = 200, 2**20  # the rows that are looked at, and the most text in them
 UNUSED = "\x01"  # stands in for a delimiter of two characters, and for none at all
@@ -75,8 +75,9 @@ def find_layout(
 
     if options.adjacency:
         return layout(rows[bool(options.header) and len(rows) > 1], 0)._replace(form="adjacency")
-    if nodes is None and options.source is None and _is_sif([cells[x] for x in rows], is_sif):
-        return layout(rows[0], 0)._replace(form="sif")
+    if nodes is None and _is_sif(sample := [cells[row] for row in rows], is_sif, options):
+        has_header = Top(text, rows, sample, delimiter, 0, options, None).is_header_of_sif()
+        return layout(rows[has_header], 0)._replace(form="sif")
     width = _width(rows, cells, options, fewest=2 if nodes is None else 1)
     marked = [x for x in rows if x.text.startswith(MARKERS)]
     comments += [x for x in marked if len(cells[x]) != width and options.comments is None]
@@ -88,6 +89,9 @@ def find_layout(
     top = Top(text, rows, [cells[row] for row in rows], delimiter, width, options, nodes)
 
     is_whole = not text[(end := rows[-1].offset + len(rows[-1].text)) : end + SAMPLE].strip()
+    if nodes is None and options.source is None and (title := title_above_matrix(top.cells)):
+        skip = options.say("skip_lines", rows[title].number - 1)
+        raise ValueError(f"a matrix begins at line {rows[title].number}; pass {skip}")
     if nodes is None and not declared.is_konect and is_matrix(top.cells, is_whole, options):
         names = matrix_names(top.cells, options)
         return layout(rows[bool(names)], len(top.cells[-1]), names)._replace(form="matrix")
@@ -115,6 +119,12 @@ def _head(text: str, options: Options) -> tuple[list[Line], list[Line]]:
     """The first comments, and the first rows that are not empty."""
     comments, rows = list[Line](), list[Line]()
     for line in lines_of(text):
+        if line.number > options.skip_lines + MAX_PREAMBLE:
+            if rows:
+                break
+            raise ValueError(
+                f"it begins with over the limit of {MAX_PREAMBLE:,} lines that are no edge"
+            )
         if line.number <= options.skip_lines or not re.search(r'[^\s,;"]', line.text):
             continue
         is_excels_hint = not rows and re.fullmatch("sep=.", line.text)
@@ -155,18 +165,23 @@ def _width(
     return widths.most_common(1)[0][0]
 
 
-def _is_sif(cells: Sequence[Sequence[str]], by_name: bool) -> bool:
+def _is_sif(cells: Sequence[Sequence[str]], by_name: bool, options: Options) -> bool:
     """Each line is a node alone, or a node, a relation and its targets."""
     related = [row for row in cells if len(row) > 1]
-    if not related or any(len(row) == 2 for row in related):
+    if options.source is not None or options.weight is not None or vocabulary.named_ends(cells[0]):
         return False
-    return by_name or all(re.fullmatch(RELATION, row[1]) for row in related)
+    if not related or any(len(row) == 2 or re.fullmatch(r"\d*\.\d+", row[-1]) for row in related):
+        return False
+    relations = {row[1] for row in related}
+    if by_name:
+        return not relations & {row[0] for row in cells}
+    return all(re.fullmatch(RELATION, relation) for relation in relations)
 
 
 def _delimiter(rows: Sequence[Line], options: Options) -> str:
     """Labels often hold spaces and commas, seldom semicolons, and hardly ever tabs."""
     bare = [re.sub(r'"[^"]*"', "x", row.text).strip() for row in rows]
-    if all(re.match(r"[^\s,;:]+::[^\s,;:]+(::|$)", line) for line in bare[len(bare) > 1 :]):
+    if all(re.match(r"\d+::\d+::|(?=.*::)[^\s,;]+$", x) for x in bare[len(bare) > 1 :]):
         return "::"
     if all("\t" not in re.sub("[,;]\t", "", line) for line in bare):
         bare = [line.replace("\t", " ") for line in bare]

@@ -23,6 +23,8 @@ from jaxrank.files.table import Table
 from jaxrank.files.weights import read_weights
 from jaxrank.labels import Labels, as_names
 
+SCIENTIFIC = r"[1-9](\.\d{1,4})?e\+(0[5-9]|1[0-5])"  # as R writes 100000
+
 
 class Coded(NamedTuple):
     """A column as its distinct labels, and each row's place among them."""
@@ -36,12 +38,17 @@ def from_table(table: Table, as_text: bool) -> Network:
     if len(table.columns) < 2 or not len(table.places):
         raise ValueError("it has no edges: that takes two columns and a row")
     ends = choose_ends(table)
+    if nested := [end for end in ends if end in table.nested]:
+        raise ValueError(
+            f"{table.describe(nested[0])} holds lists or records; give each edge a row"
+        )
     weight = choose_weight(table, ends)
     if table.names:
         table.declared = vocabulary.declared_by_names(table.declared, table.names, ends)
     with ThreadPoolExecutor(2) as pool:
         sides = list(pool.map(lambda end: _coded(table.columns[end], as_text), ends))
-    _reject_bad_labels(table, sides, ends)
+    are_numbers = _are_whole_numbers(sides)
+    _reject_bad_labels(table, sides, ends, are_numbers)
     if len(table.columns) > 2 or ends != (0, 1):
         table.notes.append(f"from {table.describe(ends[0])} to {table.describe(ends[1])}")
     weights = None if weight is None else read_weights(table, weight)
@@ -54,7 +61,7 @@ def from_table(table: Table, as_text: bool) -> Network:
         sides = [_coded(side.labels.take(side.codes[kept]), as_text) for side in sides]
         weights = None if weights is None else weights[kept]
         both_ways = both_ways[kept] if np.ndim(both_ways) else both_ways
-    return _network(table, _with_one_spelling(sides), weights, both_ways)
+    return _network(table, _with_one_spelling(sides) if are_numbers else sides, weights, both_ways)
 
 
 def from_adjacency(text: str, layout: Layout, options: Options) -> Network:
@@ -98,6 +105,9 @@ def from_grid(table: Table) -> Network:
         row_labels, col_labels = (
             (same, same) if count == len(columns) else (list(map(str, range(count))), col_labels)
         )
+    is_one_kind = table.options.bipartite is False and len(row_labels) == len(col_labels)
+    if is_one_kind and not set(row_labels) & set(col_labels):  # as R's 1, 2, 3 and V1, V2, V3
+        col_labels = row_labels
     for axis in (row_labels, col_labels):
         if len(set(axis) - {""}) != len(axis):
             raise ValueError("as a matrix, it has a label that is empty or comes twice")
@@ -131,20 +141,35 @@ def _coded(column: Any, as_text: bool) -> Coded:
     return Coded(labels, codes)
 
 
+def _are_whole_numbers(sides: list[Coded]) -> bool:
+    """All the labels are, however pandas or R spelled them, but for any that stand for none."""
+    pattern = rf"^(-?\d+(\.0)?|{SCIENTIFIC}|{vocabulary.MISSING}|)$"
+    labels = [side.labels.drop_null() for side in sides]
+    if not all(map(is_text, labels)) or all(pc.all(pc.ascii_is_decimal(x)).as_py() for x in labels):
+        return False
+    has_digits = any(matches(x.slice(0, 9), r"\d").any() for x in labels)
+    return has_digits and all(
+        matches(x, pattern).all() for x in (*(y.slice(0, 9) for y in labels), *labels)
+    )
+
+
 def _with_one_spelling(sides: list[Coded]) -> list[Coded]:
-    """If all the labels are whole numbers and only some end in `.0`, pandas added that."""
-    if not all(is_text(side.labels) for side in sides):
-        return sides
-    are_floats = [to_numpy(pc.ends_with(side.labels, ".0")) for side in sides]
-    if not any(map(np.any, are_floats)) or all(map(np.all, are_floats)):
-        return sides
-    if not all(matches(side.labels, r"^-?\d+(\.0)?$").all() for side in sides):
-        return sides
-    whole = [_coded(pc.replace_substring(side.labels, ".0", ""), True) for side in sides]
-    return [Coded(new.labels, new.codes[old.codes]) for new, old in zip(whole, sides, strict=True)]
+    """Of whole numbers: as digits alone."""
+
+    def respelled(side: Coded) -> Coded:
+        labels = pc.replace_substring_regex(side.labels, r"\.0$", "")
+        if (rounded := matches(labels, "e")).any():
+            plain = [f"{float(x):.0f}" for x in labels.filter(to_arrow(rounded)).to_pylist()]
+            labels = pc.replace_with_mask(labels, to_arrow(rounded), to_arrow(plain))
+        labels, places = _coded(labels, as_text=True)
+        return Coded(labels, places[side.codes])
+
+    return list(map(respelled, sides))
 
 
-def _reject_bad_labels(table: Table, sides: list[Coded], ends: tuple[int, int]) -> None:
+def _reject_bad_labels(
+    table: Table, sides: list[Coded], ends: tuple[int, int], are_numbers: bool
+) -> None:
     def where(side: Coded, pattern: str) -> Any:
         if not is_text(side.labels):
             return np.False_
@@ -156,6 +181,7 @@ def _reject_bad_labels(table: Table, sides: list[Coded], ends: tuple[int, int]) 
     empty = np.zeros(len(table.places), bool)
     for side in sides:
         empty |= where(side, "^-?$" if table.declared.is_biogrid else "^$")
+        empty |= are_numbers and where(side, f"^({vocabulary.MISSING})$")
         if (missing := to_numpy(pc.is_null(side.labels, nan_is_null=True))).any():
             empty |= missing[side.codes]
     table.reject_where(empty, "a name is empty")

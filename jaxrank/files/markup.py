@@ -1,33 +1,27 @@
-"""GraphML, GEXF, GML and Pajek, which networkx parses."""
+"""Formats whose nodes and edges have attributes: GraphML, GEXF and GML by networkx, and Pajek."""
 
 import io
 import re
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from jaxrank.extras import need
 from jaxrank.files.edges import Listing, Network, merged
 from jaxrank.files.options import Options
+from jaxrank.files.pajek import Parsed, parse_pajek
 from jaxrank.files.table import Table
+from jaxrank.files.text import check_lines
 from jaxrank.labels import Labels, as_names
-from jaxrank.limits import check_declared
 
 HEAD = 2**16  # characters, in which a format must show itself
+GML_START = r"(?m)^ *graph\s*\[(?=\s*\w+\s)"
 SIGNATURES = {
     "GraphML": r"\A\s*<(?s:.*)(?<=<)graphml[\s>]",
     "GEXF": r"\A\s*<(?s:.*)(?<=<)gexf[\s>]",
-    "GML": r"(?m)^ *graph\s*\[",
+    "GML": GML_START,
     "Pajek": r"(?im)^\*vertices\s+\d",
 }
-
-
-class _Parsed(NamedTuple):
-    nodes: dict[Any, dict[str, Any]]  # each one's attributes, by its id
-    edges: list[tuple[Any, Any, dict[str, Any]]]
-    both_ways: list[bool]
-    defaults: dict[str, Any]  # of the edges' attributes
 
 
 def markup_format(text: str) -> str | None:
@@ -35,59 +29,70 @@ def markup_format(text: str) -> str | None:
 
 
 def from_markup(name: str, text: str, options: Options) -> Network:
-    """Nodes with no edge are kept. If every node has a `bipartite` attribute, that is its side."""
+    """Nodes with no edge are kept."""
     need("pyarrow", f"reading {name}")
-    parsed = _parse(name, text)
+    if name in ("GML", "Pajek"):
+        check_lines(text)
+    parsed = parse_pajek(text) if name == "Pajek" else _parse(name, text)
     if not parsed.nodes:
         raise ValueError("it has no nodes")
+    if options.undirected is False and any(parsed.both_ways):
+        raise ValueError(f"its edges have no direction; drop {options.say('undirected', False)}")
     table, weights = _weights(parsed, options)
     table.notes.insert(0, name)
-    labels = _labels(parsed.nodes)
+    both_ways = np.array(parsed.both_ways, bool) | bool(options.undirected)
+    pairs, sides = [edge[:2] for edge in parsed.edges], [list(parsed.nodes)]
 
-    side = {node: str(about.get("bipartite")) for node, about in parsed.nodes.items()}
-    has_sides = set(side.values()) == {"0", "1"} and options.bipartite is not False
-    pairs = [(a, b) if not has_sides or side[a] == "0" else (b, a) for a, b, _ in parsed.edges]
-    if has_sides and (within := [x for x in pairs if side[x[0]] == side[x[1]]]):
+    if options.bipartite is not False and (columns := _second_side(parsed)):
+        pairs = [(b, a) if a in columns else (a, b) for a, b in pairs]
+        sides = [[x for x in parsed.nodes if (x in columns) == wanted] for wanted in (False, True)]
+    elif options.bipartite and both_ways.any():
         raise ValueError(
-            f"the edge {labels[within[0][0]]!r}–{labels[within[0][1]]!r} lies within one side; "
-            f"pass {options.say('bipartite', False)}"
+            "it is undirected, and no `bipartite` attribute puts its nodes on two sides"
         )
+    elif options.bipartite:
+        sides = [list(dict.fromkeys(pair[end] for pair in pairs)) for end in (0, 1)]
 
-    def named(wanted: str) -> Labels:
-        own = [label for x, label in labels.items() if not has_sides or side[x] == wanted]
-        return Labels(len(own), as_names(own))
+    names = [_labels(side, parsed) for side in sides]
+    numbers = [{node: at for at, node in enumerate(side)} for side in sides]
+    rows, cols = (np.array([numbers[end][pair[end]] for pair in pairs], int) for end in (0, -1))
+    kept, both_ways = table.kept(), both_ways & (len(sides) == 1)
+    kept = np.ones(len(rows), bool) if kept is None else kept
+    weights = None if weights is None else weights[kept]
+    listing = Listing(
+        rows[kept], cols[kept], weights, (names[0], names[-1]), both_ways[kept], table.notes
+    )
+    network = merged(listing, options)
+    if len(sides) == 2 or both_ways.any() or options.bipartite is False or not pairs:
+        return network
+    is_source, is_target = (np.bincount(x, minlength=len(names[0])) > 0 for x in (rows, cols))
+    return network._replace(ends=(is_source, is_target))
 
-    rows = named("0")
-    names = rows, named("1") if has_sides else rows
-    ends = [names[i].find(labels[pair[i]] for pair in pairs) for i in (0, 1)]
-    both_ways = (np.array(parsed.both_ways, bool) | bool(options.undirected)) & (not has_sides)
-    if (kept := table.kept()) is not None:
-        ends, both_ways = [end[kept] for end in ends], both_ways[kept]
-        weights = None if weights is None else weights[kept]
-    network = merged(Listing(ends[0], ends[1], weights, names, both_ways, table.notes), options)
-    if options.bipartite and not has_sides:
-        return network._replace(names=(rows, named("1")))
-    return network
+
+def _second_side(parsed: Parsed) -> set[Any]:
+    """By networkx's attribute or igraph's, if every node has it and every edge crosses over."""
+    for attribute in ("bipartite", "type"):
+        values = {node: about.get(attribute) for node, about in parsed.nodes.items()}
+        if all(x in (0, 1, "0", "1") for x in values.values()):
+            second = {node for node, x in values.items() if int(x or 0)}
+            if all((a in second) != (b in second) for a, b, _ in parsed.edges):
+                return second
+    return set()
 
 
-def _parse(name: str, text: str) -> _Parsed:
+def _parse(name: str, text: str) -> Parsed:
     nx = need("networkx", f"reading {name}")
     if "<!ENTITY" in text:
         raise ValueError("it defines XML entities, which can expand without limit")
     try:
-        if name == "Pajek":
-            graphs = list(_pajek_sections(nx, text))
-        elif name == "GML":
-            # Without this, networkx refuses a repeated edge.
-            repeats = "" if re.search(r"(?m)^\s*multigraph\s", text) else " multigraph 1"
-            graphs = [
-                nx.parse_gml(
-                    re.sub(r"(?m)^ *graph\s*\[", rf"\g<0>{repeats}", text, count=1), label=None
-                )
-            ]
+        if name == "GML":
+            graph = nx.parse_gml(_plain_gml(text), label=None)
         else:
-            read = nx.read_gexf if name == "GEXF" else nx.read_graphml
-            graphs = [read(io.BytesIO(re.sub(r"\A\s*<\?xml[^>]*>", "", text).encode()))]
+            text = re.sub(r"(?s)\A\s*<\?xml[^>]*>|<!--.*?(-->|\Z)", "", text)
+            read, plain = (
+                (nx.read_gexf, _plain_gexf(text)) if name == "GEXF" else (nx.read_graphml, text)
+            )
+            graph = read(io.BytesIO(plain.encode()))
     except (
         nx.NetworkXError,
         SyntaxError,
@@ -97,41 +102,46 @@ def _parse(name: str, text: str) -> _Parsed:
         RecursionError,
     ) as error:
         raise ValueError(f"it is truncated, or not valid {name}: {error}") from error
-    edges = [edge for graph in graphs for edge in graph.edges(data=True)]
-    both_ways = [not graph.is_directed() for graph in graphs for _ in graph.edges()]
-    defaults = graphs[0].graph.get("edge_default", {})
-    return _Parsed(dict(graphs[0].nodes(data=True)), edges, both_ways, defaults)
-
-
-def _pajek_sections(nx: Any, text: str) -> Iterator[Any]:
-    """A graph for each section, since networkx takes all that follow the first to be like it."""
-    sections = []
-    for part in re.split(r"(?m)^(?=\*)", text):
-        lines = [x for line in part.split("\n") if (x := line.strip()) and x[0] != "%"]
-        sections += [lines] if lines and not lines[0].lower().startswith("*network") else []
-    (title, *named), *rest = sections
-    count, *first_mode = map(int, title.split()[1:3])
-    check_declared(count, count, sum(map(len, rest)) + len(named))
-    by_number = {line.split()[0]: line for line in named if len(line.split()) > 1}
-    vertices = [by_number.get(str(i), f"{i} {i}") for i in range(1, count + 1)]
-    for title, *lines in rest or [["*arcs"]]:
-        if (kind := title.split()[0].lower()) not in ("*arcs", "*edges"):
-            raise ValueError(f"its section {kind} is not read; save it with *Arcs or *Edges")
-        for fields in map(str.split, lines):
-            is_edge = len(fields) > 1 and all(
-                x.isdecimal() and 0 < int(x) <= count for x in fields[:2]
+    edges = list(graph.edges(data=True))
+    for tag, count in [("node", len(graph)), ("edge", len(edges))]:
+        if name != "GML" and count < (listed := len(re.findall(rf"<{tag}\s", text))):
+            raise ValueError(
+                f"only {count:,} of its {listed:,} {tag}s can be read; give each an id of its own, "
+                "in one graph that is not nested"
             )
-            if not is_edge or not re.fullmatch(r"[-+\d.eE]*", "".join(fields[2:3])):
-                raise ValueError(f"{' '.join(fields)[:60]!r} is not two vertices and a weight")
-        graph = nx.parse_pajek([f"*vertices {count}", *vertices, kind, *lines])
-        if len(graph) != count:
-            raise ValueError("two of its vertices have the same label")
-        for at, node in enumerate(graph if first_mode else ()):
-            graph.nodes[node]["bipartite"] = int(at >= first_mode[0])
-        yield graph
+    both_ways = [not graph.is_directed()] * len(edges)
+    return Parsed(
+        dict(graph.nodes(data=True)), edges, both_ways, graph.graph.get("edge_default", {})
+    )
 
 
-def _weights(parsed: _Parsed, options: Options) -> tuple[Table, Any]:
+def _plain_gml(text: str) -> str:
+    """networkx refuses a repeated edge unless told of it, and reads 2e-05 as 2."""
+    text = re.sub(
+        r'"[^"]*"|(?<=\s)([+-]?\d++)(?=[eE][+-]?\d)', lambda x: x[0] + ".0" * bool(x[1]), text
+    )
+    has_repeats = re.search(r"(?m)^ *multigraph\s", text)
+    return text if has_repeats else re.sub(GML_START, r"\g<0> multigraph 1", text, count=1)
+
+
+def _plain_gexf(text: str) -> str:
+    """networkx knows few of the namespaces, and mixes directions only by "mutual" edges."""
+    text = re.sub(r'xmlns="[^"]*gexf[^"]*"', 'xmlns="http://www.gexf.net/1.2draft"', text, count=1)
+    is_directed = 'defaultedgetype="directed"' in text
+    if not is_directed and ' type="directed"' not in text:
+        return text
+    if not is_directed:
+        text = re.sub(
+            r"<graph\b",
+            '<graph defaultedgetype="directed" ',
+            re.sub(r'defaultedgetype="\w+"', "", text),
+            count=1,
+        )
+        text = re.sub(r"<edge\s(?![^<>]*\btype=)", '<edge type="mutual" ', text)
+    return text.replace(' type="undirected"', ' type="mutual"')
+
+
+def _weights(parsed: Parsed, options: Options) -> tuple[Table, Any]:
     """By the rule for a table, with a column for each attribute of the edges."""
     from jaxrank.files.arrow import to_arrow
     from jaxrank.files.columns import choose_weight
@@ -152,11 +162,11 @@ def _weights(parsed: _Parsed, options: Options) -> tuple[Table, Any]:
     return table, read_weights(table, weight)
 
 
-def _labels(nodes: dict[Any, dict[str, Any]]) -> dict[Any, str]:
+def _labels(side: list[Any], parsed: Parsed) -> Labels:
     """A node's id, unless the ids are serial numbers and every node has a name of its own."""
-    if all(re.fullmatch(r"n?\d+", str(node)) for node in nodes):
-        for attribute in ("label", "name"):
-            names = {x: str(about[attribute]) for x, about in nodes.items() if attribute in about}
-            if len(set(names.values())) == len(nodes):
-                return names
-    return {node: str(node) for node in nodes}
+    names = ids = list(map(str, side))
+    for attribute in ("name", "label"):
+        given = [str(parsed.nodes[node].get(attribute, node)) for node in side]
+        names = given if given != ids and len(set(given)) == len(side) else names
+    is_serial = names is ids or all(re.fullmatch(r"n?\d+", x) for x in ids)
+    return Labels(len(side), as_names(names if is_serial else ids))

@@ -57,7 +57,7 @@ def from_matrix_market(text: str, options: Options) -> Network:
         raise ValueError("line 1: a complex or skew-symmetric matrix has no non-negative weights")
 
     # SciPy reads a number as far as it can, and passes over the rest of the line.
-    value = r"[+-]?\d+" if "integer" in banner else r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+    value = r"[+-]?\d+" if "integer" in banner else r"[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d+)?"
     fields = [r"\d+"] * (2 if listed else 0) + [value] * ("pattern" not in banner)
     entry = r"[ \t]+".join(fields)
     sound = re.match(rf"(?:[ \t]*+(?:{entry})?[ \t]*+\n)*+", body)

@@ -13,7 +13,7 @@ from jaxrank.files.layout import find_layout
 from jaxrank.files.options import Options
 from jaxrank.files.table import Table
 from jaxrank.files.text import decode, naming, read_bytes
-from jaxrank.files.vocabulary import MARKERS, UNNAMED, means
+from jaxrank.files.vocabulary import MARKERS, UNNAMED, WEIGHT, means
 from jaxrank.files.weights import read_weights
 from jaxrank.labels import Labels
 
@@ -61,20 +61,23 @@ def read_seeds(
 
 
 def _label_column(table: Table, nodes: _Nodes) -> int:
-    """The one that names nodes. Numbers may do so by chance, so among those it is the first."""
-    names = table.names or ["column"] * len(table.columns)
-    naming_nodes = [
+    """The one that names nodes. A column of numbers may do so by chance."""
+    names, weight = table.names or ["column"] * len(table.columns), table.options.weight
+    found = [
         i
         for i, column in enumerate(table.columns)
-        if not means(names[i], UNNAMED)
+        if not (means(names[i], WEIGHT) if weight is None else i == find(table, "weight", weight))
         and any(x.strip() in nodes for x in column.slice(0, SAMPLE).to_pylist())
     ]
-    named = [i for i in naming_nodes if means(names[i], NODE)]
-    texts = [i for i in naming_nodes if kind(table, i) == "text"]
-    if len(named) > 1 or (len(texts) > 1 and not named):
+    if texts := [i for i in found if kind(table, i) == "text"]:
+        found = texts
+    elif not table.names and len(table.columns) <= 2:  # a label, and then its weight
+        return 0
+    elif any(means(names[i], NODE) for i in found):
+        found = [i for i in found if not means(names[i], UNNAMED)]
+    if len(found) > 1:
         raise ValueError(
             f"more than one of the columns {table.listed()} names nodes; put each seed on a line "
             f"of its own, or pass {table.options.say('column')}"
         )
-    # With no header the label comes first, and a weight that happens to name a node is no rival.
-    return (named or texts or (naming_nodes if table.names else []) or [0])[0]
+    return found[0] if found else 0

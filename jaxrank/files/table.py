@@ -26,6 +26,7 @@ class Table:
     unit: str = "row"  # what a place is
     notes: list[str] = field(default_factory=list)
     skipped: set[int] = field(default_factory=set)  # the places of the bad rows
+    nested: set[int] = field(default_factory=set)  # the columns whose values cannot be labels
     objects: dict[str, Any] = field(
         default_factory=dict
     )  # labels, by the text that stands for them

@@ -17,6 +17,7 @@ ENDS = (BIOGRID, ("source", "target"), NUMBERED, USER_AND_ITEM, FROM_AND_TO)  # 
 WEIGHT = "weights?|rating|count|combinedscore"
 UNNAMED = r"|unnamed\d|indexlevel\d"  # what pandas and R call the numbers of their rows
 ROW_NUMBER = rf"{UNNAMED}|index|id"
+MISSING = r"NA|N/A|nan|NaN|NULL|null|None|\\N"  # among numbers; among names these are labels
 TIME = "time(stamp)?|ts|date(time)?|year|createdat"
 
 

@@ -1,7 +1,6 @@
 """A loss on the logarithms of scores, which needs even the smallest of them to be right."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -10,6 +9,7 @@ from jax import Array
 from jaxrank.aligning import carries_labels
 from jaxrank.arrays import as_real_array, concrete
 from jaxrank.checks import as_scalar, check_choice
+from jaxrank.demands import Demand, demanding
 from jaxrank.graph import Graph
 from jaxrank.labels import Side
 from jaxrank.learning.layer import as_model, is_coupled
@@ -63,8 +63,8 @@ def log_loss(
         targets = graph.by_label("targets", targets, scored, graph.labelled)
     targets = as_real_array("targets", targets)
 
-    deep = replace(graph, demand=graph.demand._replace(floor=floor))
-    scores = as_model(model, side, scored)(deep, seeds)
+    with demanding(Demand(floor=floor)):
+        scores = as_model(model, side, scored)(graph, seeds)
     if (shape := getattr(scores, "shape", type(scores).__name__)) != targets.shape:
         raise ValueError(
             f"model must return scores of the targets' shape, {targets.shape}, but returns {shape}"
