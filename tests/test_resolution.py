@@ -107,10 +107,14 @@ def test_unseen_items_are_ranked_however_small_alpha_is(alpha, tol):
     H = dense.normalized(W.astype(float), "symmetric")
     users = np.flatnonzero(W.any(axis=1))[:8]
     expected = series(alpha**2 * H.T @ H, (1 - alpha) * W[users].T)
-    found = jr.birank(W, col_prior=W[users].T, alpha=alpha, tol=tol).cols
     unseen = W[users].T == 0
-    error = np.linalg.norm((found - expected) * unseen, axis=0)
-    assert (error <= 2 * (tol or 1e-5) * np.linalg.norm(expected * unseen, axis=0)).all()
+    # One side is iterated and the other computed from it, so the items take each place in turn.
+    for found in (
+        jr.birank(W, col_prior=W[users].T, alpha=alpha, tol=tol).cols,
+        jr.birank(W.T, row_prior=W[users].T, alpha=alpha, tol=tol).rows,
+    ):
+        error = np.linalg.norm((found - expected) * unseen, axis=0)
+        assert (error <= 2 * (tol or 1e-5) * np.linalg.norm(expected * unseen, axis=0)).all()
 
     layer, histories = (
         jr.Layer.create(alpha, ranker="birank", fixed=True, tol=tol),
