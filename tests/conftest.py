@@ -15,6 +15,7 @@ gc.set_threshold(100_000)
 
 def pytest_addoption(parser):
     parser.addoption("--optimize", action="store_true", help="compile every test as users do")
+    parser.addoption("--all", action="store_true", help="run the slow tests too, as CI does")
 
 
 def pytest_configure(config):
@@ -26,7 +27,13 @@ def pytest_configure(config):
         os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if not config.option.all:
+        slow = {
+            x for x in items if {"slow", "real_data"} & {mark.name for mark in x.iter_markers()}
+        }
+        config.hook.pytest_deselected(items=list(slow))
+        items[:] = [item for item in items if item not in slow]
     if not os.environ.get("JAXRANK_DATA"):
         for item in items:
             if item.get_closest_marker("real_data"):

@@ -8,7 +8,7 @@ NORMALIZATIONS = list(EXPONENTS)
 
 
 def normalized(W, normalize, xp=np):
-    p, q = EXPONENTS[normalize]
+    p, q = EXPONENTS[normalize] if isinstance(normalize, str | None) else normalize
     rows, cols = (xp.where(k > 0, k, 1) for k in (W.sum(axis=1), W.sum(axis=0)))
     return W / rows[:, None] ** p / cols**q
 
@@ -22,18 +22,20 @@ def sigma(W, normalize):
 def solve(W, row_prior, col_prior, alpha, beta, normalize, xp=np):
     """The rows' scores above the columns'."""
     W, row_prior, col_prior = (xp.asarray(x, float) for x in (W, row_prior, col_prior))
+    alpha, beta = (xp.reshape(xp.asarray(x, float), (-1, 1)) for x in (alpha, beta))
     system = xp.block(
         [
             [xp.eye(len(W)), -alpha * normalized(W, normalize, xp)],
             [-beta * normalized(W.T, normalize, xp), xp.eye(len(W.T))],
         ]
     )
-    return _solve(system, xp.concatenate([(1 - alpha) * row_prior, (1 - beta) * col_prior]), xp)
+    return _solve(system, xp.concatenate([_share(alpha, row_prior), _share(beta, col_prior)]), xp)
 
 
 def propagate(W, prior, alpha, normalize, xp=np):
     W, prior = xp.asarray(W, float), xp.asarray(prior, float)
-    return _solve(xp.eye(len(W)) - alpha * normalized(W, normalize, xp), (1 - alpha) * prior, xp)
+    alpha = xp.reshape(xp.asarray(alpha, float), (-1, 1))
+    return _solve(xp.eye(len(W)) - alpha * normalized(W, normalize, xp), _share(alpha, prior), xp)
 
 
 def pagerank(W, prior, alpha, xp=np):
@@ -41,7 +43,15 @@ def pagerank(W, prior, alpha, xp=np):
     W, prior = xp.asarray(W, float), xp.asarray(prior, float)
     prior, out = prior / prior.sum(), W.sum(axis=1, keepdims=True)
     steps = xp.where(out > 0, W / xp.where(out > 0, out, 1), prior)
-    return _solve(xp.eye(len(W)) - alpha * steps.T, (1 - alpha) * prior, xp)
+    if xp.ndim(alpha) == 0:
+        return _solve(xp.eye(len(W)) - alpha * steps.T, (1 - alpha) * prior, xp)
+    # The walk's stationary distribution: it is unchanged by a step, and sums to 1.
+    steps = alpha[:, None] * steps + (1 - alpha[:, None]) * prior
+    return _solve(xp.eye(len(W)) - steps.T + prior[:, None], prior, xp)
+
+
+def _share(alpha, prior):
+    return ((1 - alpha[:, 0]) * prior.T).T
 
 
 def _solve(system, right_side, xp):

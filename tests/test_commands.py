@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from experiments.benchmark import files, scale, survey
+from experiments.benchmark import files, mkl, scale, survey
 from experiments.benchmark.__main__ import main as benchmark
-from jaxrank.demo import southern_women
+from jaxrank.cli.demo import southern_women
 from tests import dense
 
 
@@ -52,10 +52,11 @@ def test_the_benchmarks_of_scale_and_of_cliffs(tmp_path):
 
 def test_benchmark(tmp_path, capsys):
     pytest.importorskip("networkit")
-    jobs = ["solve", "gradient", "pagerank", "propagate64", "top100"]
+    jobs = ["solve", "batch16", "gradient", "pagerank", "propagate64", "top100"]
     benchmark(["--graphs", "tiny", "--jobs", *jobs, "--rounds", "1", "--output", str(tmp_path)])
     records = pd.read_csv(tmp_path / "benchmark.csv")
     assert list(records.job.unique()) == jobs
     assert (records.error <= 1e-5).all()
+    assert (records.contender == "MKL CG").sum() == 3 * mkl.is_installed()
     assert "geometric mean" in capsys.readouterr().out
     assert (tmp_path / "benchmark.png").read_bytes().startswith(b"\x89PNG")

@@ -82,14 +82,22 @@ def test_vmap_over_different_matrices():
     assert_allclose(jax.vmap(jr.pagerank)(np.stack(matrices)).scores, expected, atol=1e-5)
 
 
-def test_a_gradients_memory_does_not_grow_with_the_steps(crowded):
-    arguments = crowded.data, 0.85, np.ones(1500, "f4"), jr.prepare(crowded)
+def test_a_gradients_memory_does_not_grow_with_the_steps():
+    """A loop that stored its steps would take a vector for each, and a path needs thousands."""
+    size = 3000
+    path = jr.prepare(scipy.sparse.diags_array([np.ones(size - 1)] * 2, offsets=[-1, 1]))
 
-    def memory(steps):
-        slopes = jax.grad(lambda *x: loss(*x, method="power", tol=0, max_iter=steps), (0, 1, 2))
-        return scratch_bytes(slopes, *arguments)
+    def first_score(weights, alpha, prior, graph):
+        ranking = jr.propagate(graph.with_weights(weights), prior, alpha, "walk", method="power")
+        return ranking.scores[0], ranking.iterations
 
-    assert memory(10_000) == memory(10)
+    arguments = path.weights, 0.995, np.eye(1, size, dtype="f4")[0], path
+    slopes = jax.jit(jax.grad(first_score, (0, 1, 2), has_aux=True)).lower(*arguments).compile()
+    (_, slope, _), steps = slopes(*arguments)
+    # On a long path, the end's own score is √((1 − α) / (1 + α)).
+    assert_allclose(slope, -1 / (1.995 * np.sqrt(1 - 0.995**2)), rtol=1e-2)
+    assert steps > 1000
+    assert slopes.memory_analysis().temp_size_in_bytes < 100 * 4 * size
 
 
 @pytest.mark.parametrize("convert", [jr.prepare, BCOO.from_scipy_sparse])

@@ -14,6 +14,7 @@ from jax.sharding import Mesh
 from numpy.testing import assert_allclose
 
 import jaxrank as jr
+from jaxrank.graphs.graph import matrix_of
 from tests import dense
 from tests.test_docs import DISTRIBUTED, ROOT, examples
 from tests.test_top_k import assert_ranks
@@ -105,7 +106,7 @@ def test_each_of_four_devices_holds_a_quarter_despite_a_huge_hub():
     graph = jr.prepare(matrix, mesh_of(4))
     shards = [shard for x in jax.tree.leaves(graph) for shard in x.addressable_shards]
     whole = sum(x.nbytes for x in jax.tree.leaves(jr.prepare(matrix)))
-    for shard in graph.matrix.rows.addressable_shards:
+    for shard in matrix_of(graph).rows.addressable_shards:
         assert (np.asarray(shard.data) < 20_000).sum() < 0.26 * matrix.nnz
         assert sum(x.data.nbytes for x in shards if x.device == shard.device) < 0.45 * whole
 

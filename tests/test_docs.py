@@ -1,6 +1,7 @@
 """Every example in the docs and the docstrings."""
 
 import doctest
+import inspect
 import re
 import sys
 from pathlib import Path
@@ -65,11 +66,40 @@ def test_their_call_beside_ours(peer):
         exec(shared + pair, {})
 
 
-DOCUMENTED = [getattr(module, name) for module in (jr, jr.theory) for name in module.__all__]
+PUBLIC = [getattr(module, name) for module in (jr, jr.theory) for name in module.__all__]
+METHODS = {
+    member
+    for owner in filter(inspect.isclass, PUBLIC)
+    for name, member in inspect.getmembers(owner, inspect.isroutine)
+    if (name == "__call__" or name[0] != "_")
+    and "jaxrank" in str(getattr(member, "__module__", ""))
+}
+FUNCTIONS = sorted([*filter(inspect.isfunction, PUBLIC), *METHODS], key=lambda x: x.__qualname__)
+CLASSES = [x for x in PUBLIC if inspect.isclass(x) and ">>>" in x.__doc__]
 
 
-@pytest.mark.parametrize(
-    "function", [x for x in DOCUMENTED if ">>>" in x.__doc__], ids=lambda x: x.__name__
-)
-def test_docstring(function):
-    run_doctest(function.__doc__, {"jr": jr})
+@pytest.mark.parametrize("documented", FUNCTIONS + CLASSES, ids=lambda x: x.__qualname__)
+def test_docstring(documented, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_doctest(documented.__doc__, {"jr": jr})
+
+
+@pytest.mark.parametrize("function", FUNCTIONS, ids=lambda x: x.__qualname__)
+def test_a_public_function_shows_and_describes_its_arguments(function):
+    parameters = dict(inspect.signature(function).parameters)
+    parameters.pop("self", None)
+    described, _, rest = function.__doc__.partition("Args:")[2].partition("Returns:")
+    assert "Returns:" in function.__doc__
+    assert rest or not parameters
+    named = " ".join(re.findall(r"(?m)^ *([\w, ]+):", described)).replace(",", " ").split()
+    assert set(parameters) <= set(named)
+    assert all(x.kind != x.VAR_KEYWORD for x in parameters.values())
+    if "normalize" in parameters:
+        later = list(parameters.values())[list(parameters).index("normalize") + 1 :]
+        assert all(x.kind == x.KEYWORD_ONLY for x in later)
+
+
+def test_a_graph_shows_only_what_the_reference_describes():
+    docs = "".join(page.read_text("utf-8") for page in PAGES)
+    members = [name for name in dir(jr.prepare([[1]])) if name[0] != "_"]
+    assert [name for name in members if not re.search(rf"[`.]{name}[`(]", docs)] == []

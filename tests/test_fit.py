@@ -1,4 +1,5 @@
 import io
+import re
 from itertools import product
 
 import jax
@@ -138,7 +139,7 @@ def test_progress_is_for_a_terminal(terminal, monkeypatch):
     monkeypatch.setattr("sys.stderr", screen := io.StringIO())
     monkeypatch.setattr(screen, "isatty", lambda: terminal)
     jr.fit(quadratic, jnp.zeros(2), steps=1)
-    assert ("1 of 1 steps, loss 5" in screen.getvalue()) == terminal
+    assert bool(re.search(r"1/1 .* loss 5", screen.getvalue())) == terminal
 
 
 def test_splits_share_out_the_known_nodes():
@@ -181,19 +182,21 @@ def test_the_ranking_losss_gradient_where_a_solve_leaves_far_nodes_at_zero():
     graph = jr.prepare(W)
     seeds, targets = jr.split_known(graph, [0, 2, 17, 35, 37, 50, 80, 170, 250], repeats=8)
     by_scores = jax.jit(jax.grad(lambda x: jr.ranking_loss(x, targets, seeds)))
-    ours = jax.jit(
-        jax.grad(
-            lambda a: jr.ranking_loss(
-                jr.propagate(graph, seeds, a, "symmetric").scores, targets, seeds
-            )
-        )
-    )
+
+    @jax.jit
+    @jax.grad
+    def ours(alpha, floor):
+        scores = jr.propagate(graph, seeds, alpha, "symmetric", floor=floor).scores
+        return jr.ranking_loss(scores, targets, seeds)
+
     for alpha in (0.1, 0.3, 0.5, 0.7, 0.85):
         low, exact, high = (
             dense.propagate(W, seeds, alpha + h, "symmetric") for h in (-1e-6, 0, 1e-6)
         )
-        expected = np.sum(by_scores(exact.clip(0)) * (high - low) / 2e-6)
-        assert_allclose(ours(alpha), expected, rtol=0.1, atol=0.1)
+        terms = by_scores(exact.clip(0)) * (high - low) / 2e-6
+        # The nodes' terms nearly cancel, so the default tolerance is judged against their size.
+        assert abs(ours(alpha, None) - terms.sum()) < 2e-3 * abs(terms).sum()
+        assert_allclose(ours(alpha, 1e-12), terms.sum(), rtol=1e-3)
 
 
 def test_the_ranking_loss_on_scores_of_zero():

@@ -31,7 +31,7 @@ def coupled_losses(normalize, method="auto"):
     graph, at = jr.prepare(RECTANGLE), RECTANGLE.nonzero()
 
     def ours(w, *rest):
-        solution = jr.solve(graph.with_weights(w), *rest, normalize, method)
+        solution = jr.solve(graph.with_weights(w), *rest, normalize, method=method)
         return jnp.sum(jnp.sin(jnp.concatenate([solution.rows, solution.cols])) * TARGET)
 
     def theirs(w, *rest):

@@ -13,17 +13,13 @@ import scipy.sparse
 
 import jaxrank as jr
 from experiments.datasets import data_file
+from jaxrank.graphs.preparing import host_entries
 
 
 def edges_of(graph):
-    rows, cols = np.asarray(graph.matrix.rows), np.asarray(graph.matrix.cols)
-    weights = (
-        np.ones(len(rows)) if graph.matrix.weights is None else np.asarray(graph.matrix.weights)
-    )
-    ends = zip(
-        graph.row_labels[rows[: graph.nnz]], graph.col_labels[cols[: graph.nnz]], strict=True
-    )
-    return dict(zip(ends, weights.tolist(), strict=False))
+    rows, cols, weights, _ = host_entries("graph", graph)
+    ends = zip(graph.row_labels[rows], graph.col_labels[cols], strict=True)
+    return dict(zip(ends, weights.tolist(), strict=True))
 
 
 @pytest.fixture

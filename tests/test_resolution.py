@@ -82,7 +82,7 @@ def test_what_spreads_to_each_side_is_within_the_tolerance(normalize, method):
         for alpha in ALPHAS:
             own = (1 - alpha) * np.concatenate(priors).astype(float)
             expected = series(alpha * M, own)
-            found = jr.solve(W, *priors, alpha, None, normalize, method)
+            found = jr.solve(W, *priors, alpha, None, normalize, method=method)
             tol, norm = dense.default_tol("float32", alpha), float(found.norm)
             for scores, side in [(found.rows, slice(40)), (found.cols, slice(40, None))]:
                 assert_spread_within(tol, norm, scores, expected[side], own[side], (name, alpha))

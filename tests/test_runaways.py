@@ -79,7 +79,7 @@ nodes = np.arange(200_000)
 cycle = jr.prepare(scipy.sparse.coo_array((np.ones(len(nodes)), (nodes, np.roll(nodes, 1)))))
 
 def report(event, duration, fun_name="", **_):
-    if "backend_compile" in event and fun_name in ("jit(run)", "jit(rank_block)"):
+    if "backend_compile" in event and fun_name in ("jit(_walk)", "jit(rank_block)"):
         print(flush=True)
 
 jax.monitoring.register_event_duration_secs_listener(report)

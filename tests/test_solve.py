@@ -1,11 +1,15 @@
 """What `solve` and `propagate` do with each kind of argument."""
 
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.sparse
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 import jaxrank as jr
 from tests import dense
@@ -139,20 +143,44 @@ def test_the_default_method_is_never_far_behind_plain_iteration(name):
     """No Krylov method can gain on these. A default step is two products."""
     graph, seed = jr.prepare(awkward(1000)[name]), np.eye(1000)[0]
     for alpha in (0.85, 0.99):
-        default, plain = (jr.pagerank(graph, seed, alpha, method) for method in ("auto", "power"))
+        default, plain = (
+            jr.pagerank(graph, seed, alpha, method=method) for method in ("auto", "power")
+        )
         assert 2 * default.iterations <= plain.iterations + np.log(1e-3) / np.log(alpha) + 4
         assert_allclose(default.scores, plain.scores, atol=2e-6)
 
 
-@pytest.mark.parametrize("normalize", [None, "walk"])
-def test_a_prepared_graph_gives_the_same_bits_whatever_ran_before(normalize):
-    rng = np.random.default_rng(2)
-    matrix = scipy.sparse.random_array((3000, 2000), density=0.02, rng=rng) / 30
-    prior, graph = rng.random((3000, 3)), jr.prepare(matrix)
-    first = dense.scores(jr.solve(graph, prior, normalize=normalize))
-    for alpha in (0.99, 0.85, 0.1):
-        jr.solve(graph, prior, alpha=alpha, normalize=normalize)
-        assert_array_equal(dense.scores(jr.solve(graph, prior, normalize=normalize)), first)
+SAME_BITS = """
+import jax, numpy as np, scipy.sparse, jaxrank as jr
+rng = np.random.default_rng(2)
+matrix = scipy.sparse.random_array((20_000, 9000), density=0.001, rng=rng) / 9
+prior = rng.random((20_000, 3))
 
-    slope = jax.jit(jax.grad(lambda w: jr.birank(graph.with_weights(w), prior).cols[0].sum()))
-    assert_array_equal(slope(graph.weights), slope(graph.weights))
+def bits(graph, alpha=0.85):
+    solution = jr.solve(graph, prior, alpha=alpha)
+    return np.r_[solution.rows, solution.cols, [solution.error_bound]].tobytes()
+
+def slope_bits(graph):
+    slope = jax.grad(lambda w, graph: jr.birank(graph.with_weights(w), prior).cols[0].sum())
+    return np.asarray(jax.jit(slope)(graph.weights, graph)).tobytes()
+"""
+
+
+def test_a_prepared_graph_gives_the_same_bits_whatever_ran_before_or_beside():
+    exec(SAME_BITS, names := {})
+    bits, matrix = names["bits"], names["matrix"]
+    first, graph = bits(jr.prepare(matrix)), jr.prepare(matrix)
+    # A tighter bound on σ, left over from a larger α, would change where the solve stops.
+    for alpha in (0.99, 0.1, 0.85):
+        assert (bits(graph, alpha) == first) == (alpha == 0.85)
+        assert bits(graph) == first
+    with ThreadPoolExecutor(4) as threads:
+        assert set(threads.map(bits, [graph] * 8)) == {first}
+
+
+@pytest.mark.slow
+def test_a_prepared_graph_gives_the_same_bits_in_another_process():
+    show = "graph = jr.prepare(matrix); print(bits(graph) + slope_bits(graph))"
+    command = [sys.executable, "-c", SAME_BITS + show]
+    with ThreadPoolExecutor(2) as threads:
+        assert len(set(threads.map(subprocess.check_output, [command] * 2))) == 1

@@ -159,7 +159,7 @@ def test_progress_shows_on_a_terminal_alone(capsys, monkeypatch):
     terminal.isatty = lambda: True
     monkeypatch.setattr(sys, "stderr", terminal)
     jr.top_k(unchanged, PATH, [0, 1, 2], 1, block_size=2)
-    assert re.search(r"2 of 3 seeds, 0:00:\d\d left.*3 of 3 seeds.*\n$", terminal.getvalue())
+    assert re.search(r"0/3 .*3/3 .* seeds.*\n$", terminal.getvalue())
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What an expert would write on SciPy or PyTorch CSR, in float32.
+"""What an expert would write on the CSR products of SciPy, MKL or PyTorch, in float32.
 
 The matrix is normalised and transposed ahead, and the setting is a step count with no test to stop.
 """
@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from scipy.sparse import csr_array
 
+from experiments.benchmark import mkl
 from experiments.benchmark.case import TOP, VERIFIED_USERS, Case, Runner
 from experiments.reference import normalized
 
@@ -50,6 +51,11 @@ def scipy_backend() -> Backend:
         top,
         block=64,
     )
+
+
+def mkl_backend() -> Backend:
+    scipy = scipy_backend()
+    return scipy._replace(matrix=lambda W: mkl.Matrix(scipy.matrix(W)))
 
 
 def torch_backend() -> Backend:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from experiments import reference
-from experiments.benchmark import handwritten, ours, peers, proteins, training
+from experiments.benchmark import handwritten, mkl, ours, peers, proteins, training
 from experiments.benchmark.case import TOP, VERIFIED_USERS, Case, Contender, Job, Runner
 
 STEPS = range(1, 2049)
@@ -42,17 +42,23 @@ def _top_k(case: Case) -> list[Any]:
 
 
 def jobs(platform: str) -> dict[str, Job]:
-    """On the CPU the hand-written peers run on SciPy, and on a GPU on PyTorch."""
+    """On a CPU the hand-written peers run on SciPy and any MKL, and on a GPU on PyTorch."""
     cpu = platform == "cpu"
-    library = "SciPy" if cpu else "PyTorch"
-    backend = handwritten.scipy_backend() if cpu else handwritten.torch_backend()
+    backends = (
+        {"SciPy": handwritten.scipy_backend} if cpu else {"PyTorch": handwritten.torch_backend}
+    )
+    if cpu and mkl.is_installed():
+        backends = {"MKL": handwritten.mkl_backend, **backends}
 
-    def by_hand(name: str, setup: Callable[..., Runner]) -> Contender:
-        return Contender(f"{library} {name}", partial(setup, backend), STEPS)
+    def by_hand(name: str, setup: Callable[..., Runner]) -> list[Contender]:
+        return [
+            Contender(f"{library} {name}", partial(setup, backend()), STEPS)
+            for library, backend in backends.items()
+        ]
 
-    coupled = [Contender("jaxrank", ours.coupled), by_hand("CG", handwritten.coupled_cg)]
+    coupled = [Contender("jaxrank", ours.coupled), *by_hand("CG", handwritten.coupled_cg)]
     if not cpu:
-        coupled.append(by_hand("power", handwritten.coupled_power))
+        coupled += by_hand("power", handwritten.coupled_power)
     libraries = [
         Contender("birankpy", peers.birankpy, STEPS),
         # It converts its graph in every call, and trails birankpy further as graphs grow.
@@ -68,8 +74,8 @@ def jobs(platform: str) -> dict[str, Job]:
         Contender("igraph", peers.igraph_pagerank),
         Contender("NetworKit", peers.networkit_pagerank, STEPS),
     ]
-    spreading = [Contender("jaxrank", ours.propagate), by_hand("loop", handwritten.propagate)]
-    best = [Contender("jaxrank", ours.top_k), by_hand("CG", handwritten.top_k)]
+    spreading = [Contender("jaxrank", ours.propagate), *by_hand("loop", handwritten.propagate)]
+    best = [Contender("jaxrank", ours.top_k), *by_hand("CG", handwritten.top_k)]
     steps = [
         Contender("jaxrank", training.layer),
         Contender("PyTorch, 10 steps", training.unrolled, [10]),

@@ -19,7 +19,8 @@ from experiments.reference import relative_error
 
 TARGET_ERROR = 1e-5
 PROCESS = Path("/proc/self")
-BURST_SECONDS = 0.1  # long enough for the last contender's idle threads to stop spinning
+BURST_SECONDS = 0.1  # A quick call is repeated for this long, which warms up its threads.
+PAUSE_SECONDS = 0.25  # MKL's idle threads spin for 0.2 s, and would slow the next contender.
 
 
 def measure(job: Job, case: Case, rounds: int) -> list[dict[str, Any]]:
@@ -86,6 +87,7 @@ def timed(call: Callable[[], Any]) -> tuple[Any, float]:
 
 
 def burst(call: Callable[[], Any]) -> float:
+    time.sleep(PAUSE_SECONDS)
     times = [timed(call)[1]]
     while sum(times) < BURST_SECONDS:
         times.append(timed(call)[1])

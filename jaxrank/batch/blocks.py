@@ -6,7 +6,6 @@ block's size does not set the memory.
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,25 +14,31 @@ from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from scipy.sparse import csr_array
 
+from jaxrank.base.arrays import AnyArray
+from jaxrank.base.interrupts import can_watch, is_cancelled, unless_cancelled
+from jaxrank.base.tracing import PyTree
+from jaxrank.batch.best import TopK
 from jaxrank.batch.identity import trace_model, types_of
-from jaxrank.batch.job import Job, TopK
+from jaxrank.batch.job import Job
 from jaxrank.batch.select import select
-from jaxrank.graph import Graph
-from jaxrank.interrupts import can_watch, is_cancelled, unless_cancelled
+from jaxrank.graphs.graph import Graph, matrix_of
 from jaxrank.products.meshes import on_each_device, split_over
 from jaxrank.products.tiles import tile_width
 
-TILES_PER_BLOCK = 32  # on each device, by default
-VECTORS_PER_SEED = 12  # that a solve holds, of rows and columns together
-EDGES_PER_CHUNK = 8  # a product also holds one sum for each chunk
-WATCHED_SCORES = 2**25  # in a block; with more, even the selection takes too long to wait for
-HOST_BUDGET = 2**31  # bytes, where a device does not report its memory
+TILES_PER_BLOCK = 32  # By default, each device gets this many tiles in a block.
+VECTORS_PER_SEED = 12  # A solve holds about this many vectors over the rows and the columns.
+EDGES_PER_CHUNK = 8  # A product also holds one sum for each chunk of this many edges.
+WATCHED_SCORES = 2**25  # With more scores in a block, even selecting takes too long for Ctrl-C.
+HOST_BUDGET = 2**31  # This many bytes are used where a device does not report its memory.
 
-_latest_program: dict[Any, Callable[..., Any]] = {}
+Tiled = tuple[AnyArray, AnyArray, AnyArray]  # These are the nodes, columns and weights of tiles.
+Best = tuple[Array, Array, Array]  # These are the indices, the scores, and which seeds failed.
+
+_latest_program: dict[object, Callable[..., PyTree]] = {}
 
 
 class Blocks:
-    """With a mesh, each device takes an equal share of every block's tiles."""
+    """A job's blocks. With a mesh, each device takes an equal share of every block's tiles."""
 
     def __init__(self, job: Job, block_size: int | None, mesh: Mesh | None) -> None:
         self.job, self.mesh, self.total = job, mesh, max(len(job.seeds), 1)
@@ -46,7 +51,7 @@ class Blocks:
         self.tiles = -(-self.size // (devices * self.width)) * devices
         self.starts = range(0, len(job.seeds), self.size)
         job.check_model(self.width)
-        used = mesh or job.graph.matrix.mesh
+        used = mesh or matrix_of(job.graph).mesh
         self.spans_processes = used is not None and used.is_multi_process
         self._everywhere = None if used is None else NamedSharding(used, PartitionSpec())
 
@@ -69,21 +74,25 @@ class Blocks:
         return rank
 
     @cached_property
-    def program(self) -> tuple[Callable[..., Any], Graph]:
+    def program(self) -> tuple[Callable[..., PyTree], Graph]:
         """The compiled job, and the graph on the devices where it runs."""
         job, graph, inputs = self.job, self.job.graph, (np.int32(0), *self._send(0))
         if self.mesh is not None:
             graph = jax.device_put(jax.tree.map(np.asarray, graph), self._everywhere)
 
-        def rank_tiles(priors: Any, exclude: Any, graph: Graph, ticket: Array | None) -> Any:
-            rank: Callable[[Any], Any] = partial(self._rank_tile, graph, ticket)
+        def rank_tiles(
+            priors: Tiled, exclude: Tiled | None, graph: Graph, ticket: Array | None
+        ) -> Best:
+            rank: Callable[[tuple[Tiled, Tiled | None]], Best] = partial(
+                self._rank_tile, graph, ticket
+            )
             if ticket is not None and sum(graph.shape) * self.size > WATCHED_SCORES:
                 rank = unless_cancelled(ticket, rank)
             tiles = lax.map(rank, (priors, exclude))
             return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), tiles)
 
-        def rank_block(graph: Graph, ticket: Array, priors: Any, exclude: Any) -> Any:
-            shared = graph, ticket if can_watch(graph.matrix.mesh) else None
+        def rank_block(graph: Graph, ticket: Array, priors: Tiled, exclude: Tiled | None) -> Best:
+            shared = graph, ticket if can_watch(matrix_of(graph).mesh) else None
             return on_each_device(self.mesh, rank_tiles, (priors, exclude), shared)
 
         # The key is the model's trace, not the function, which may since have captured new values.
@@ -101,8 +110,8 @@ class Blocks:
         return program, graph
 
     def _rank_tile(
-        self, graph: Graph, ticket: Array | None, tile: Any
-    ) -> tuple[Array, Array, Array]:
+        self, graph: Graph, ticket: Array | None, tile: tuple[Tiled, Tiled | None]
+    ) -> Best:
         ((nodes, columns, weights), exclude), job = tile, self.job
         priors = jnp.zeros((job.priors.shape[1], self.width), weights.dtype)
         priors = priors.at[nodes, columns].set(weights, mode="drop")
@@ -111,13 +120,14 @@ class Blocks:
             barred = barred.at[exclude[1]].add(exclude[2].astype(jnp.int32))
         scores = job.model(graph, priors, job.demand(barred.max(), ticket))
         scores = scores.astype(jnp.promote_types(scores.dtype, jnp.float32))
-        failed = jnp.isnan((jnp.maximum(scores, 0) * 0).sum(axis=0))  # NaN or +∞
+        failed = jnp.isnan((jnp.maximum(scores, 0) * 0).sum(axis=0))  # This finds both NaN and +∞.
         scores = jnp.where(failed, 0, scores)
         if exclude is not None:
             scores = scores.at[exclude[0], exclude[1]].set(0, mode="drop")
         return *select(scores, job.k, job.threshold), failed
 
-    def _send(self, start: int) -> Any:
+    def _send(self, start: int) -> list[Tiled | None]:
+        """Put a block's priors and exclusions on the devices."""
         matrices = zip((self.job.priors, self.job.exclude), self._capacities, strict=True)
         tiled = [None if x is None else self._tiled(x, start, room) for x, room in matrices]
         if self._everywhere is None:
@@ -127,7 +137,7 @@ class Blocks:
             lambda x: jax.make_array_from_callback(x.shape, sharding, x.__getitem__), tiled
         )
 
-    def _tile_bounds(self, start: int) -> Any:
+    def _tile_bounds(self, start: int) -> np.ndarray:
         return np.minimum(start + self.width * np.arange(self.tiles + 1), self.stop(start))
 
     @cached_property
@@ -139,7 +149,7 @@ class Blocks:
             for x in (self.job.priors, self.job.exclude)
         ]
 
-    def _tiled(self, matrix: csr_array, start: int, capacity: int) -> tuple[Any, Any, Any]:
+    def _tiled(self, matrix: csr_array, start: int, capacity: int) -> Tiled:
         """A block's nodes, columns and weights, each (tiles, capacity). Padding is out of range."""
         entries, bounds = matrix[start : self.stop(start)].tocoo(), self._tile_bounds(start)
         tile, column = np.divmod(entries.row, self.width)
@@ -154,7 +164,7 @@ class Blocks:
 def _widest_tile(job: Job) -> int:
     """The most seeds that suit a tile, within half of the device's memory."""
     graph, report = job.graph, jax.local_devices()[0].memory_stats() or {}
-    holders = 1 if graph.matrix.mesh is None else graph.matrix.mesh.size
+    holders = 1 if (mesh := matrix_of(graph).mesh) is None else mesh.size
     held = sum(x.nbytes for x in jax.tree.leaves(graph)) // holders
     budget = (report["bytes_limit"] - held) // 2 if "bytes_limit" in report else HOST_BUDGET
     numbers = VECTORS_PER_SEED * sum(graph.shape) + graph.nnz // holders // EDGES_PER_CHUNK + 1

@@ -1,12 +1,14 @@
 """The nodes that a job must not rank, as a sparse matrix of seeds × scored nodes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 
-from jaxrank.aligning import (
+from jaxrank.batch.seeds import Seeds, as_csr, with_columns_at
+from jaxrank.graphs.aligning import (
+    NodeValues,
     frame_axis,
     frame_values,
     has_row_numbers,
@@ -14,9 +16,12 @@ from jaxrank.aligning import (
     is_numbering,
     is_series,
 )
-from jaxrank.batch.seeds import Seeds, as_csr, with_columns_at
-from jaxrank.graph import Graph
-from jaxrank.labels import Labels, Side, as_list, as_names
+from jaxrank.graphs.graph import Graph, is_labelled, side_labels
+from jaxrank.graphs.labels import Labels, Side, as_list, as_names
+from jaxrank.graphs.preparing import MatrixLike
+
+# It is "known", a matrix of seeds × nodes, or the labels to leave out for each seed.
+Exclude = MatrixLike | NodeValues
 
 
 def known_nodes(graph: Graph, seeds: Seeds, side: Side, scored: Side) -> csr_array:
@@ -36,12 +41,12 @@ def known_nodes(graph: Graph, seeds: Seeds, side: Side, scored: Side) -> csr_arr
 
 
 def given_nodes(
-    exclude: Any, graph: Graph, seeds: Seeds, side: Side, scored_side: Side
+    exclude: Exclude, graph: Graph, seeds: Seeds, side: Side, scored_side: Side
 ) -> csr_array:
     """Whatever has labels is matched by label, on both axes."""
-    scored = graph.side_labels(scored_side or "cols")
-    is_listed = isinstance(exclude, list | tuple) and scored.names is not None
-    if is_listed and not _is_mask(exclude, len(scored)):
+    scored = side_labels(graph, scored_side or "cols")
+    has_labels = scored.names is not None
+    if isinstance(exclude, list | tuple) and has_labels and not _is_mask(exclude, len(scored)):
         if len(exclude) != len(seeds.numbers) or not all(map(_is_collection, exclude)):
             raise ValueError(
                 f"exclude must have a list of labels for each of the {len(seeds.numbers)} seeds, "
@@ -66,9 +71,13 @@ def given_nodes(
         matrix = csr_array(np.nan_to_num(frame_values("exclude", exclude)) != 0)
         rows = frame_axis("exclude", exclude, "index", seeds.drawn_from or seeds.labels)
         cols = frame_axis("exclude", exclude, "columns", scored)
-    elif isinstance(exclude, Graph) and exclude.names and scored.names is not None:
+    elif isinstance(exclude, Graph) and is_labelled(exclude) and scored.names is not None:
         exclude = _facing(exclude, graph, seeds, side, scored_side)
-        matrix, rows, cols = _pattern(exclude), as_list(exclude.row_labels), exclude.col_labels
+        matrix, rows, cols = (
+            _pattern(exclude),
+            as_list(exclude.row_labels),
+            as_list(exclude.col_labels),
+        )
     elif exclude is graph and seeds.drawn_from is not None:
         # The rows of the job's own graph are nodes, in whatever order those are seeded.
         return _pattern(graph.T if side == "cols" and graph.bipartite else graph)[seeds.numbers]
@@ -85,27 +94,23 @@ def _facing(exclude: Graph, graph: Graph, seeds: Seeds, side: Side, scored_side:
     if not (graph.bipartite and exclude.bipartite):
         return exclude.T if (side, scored_side) == ("cols", "rows") else exclude
     facing = graph.T if scored_side == "rows" else graph
-    scored, other = facing.side_labels("cols"), facing.side_labels("rows")
-    rows, cols = exclude.side_labels("rows"), exclude.side_labels("cols")
+    scored, other = side_labels(facing, "cols"), side_labels(facing, "rows")
+    rows, cols = side_labels(exclude, "rows"), side_labels(exclude, "cols")
 
     def fit(labels: Labels, to: Labels) -> float:
         return 2 if labels is to else (to.find(labels.values) >= 0).mean()
 
     straight, turned = fit(rows, other) + fit(cols, scored), fit(cols, other) + fit(rows, scored)
-    if seeds.drawn_from is scored and max(straight, turned) >= fit(rows, scored) + fit(
-        cols, scored
-    ):
+    one_sided = fit(rows, scored) + fit(cols, scored)
+    if seeds.drawn_from is scored and max(straight, turned) >= one_sided:
         raise ValueError(
             "exclude joins the graph's two sides, but the seeds and the scored nodes are of one; "
             'to leave out each seed, pass exclude="known"'
         )
     if straight == turned and scored_side == "rows":
         raise ValueError("exclude's labels fit either side of the graph; pass a dict by seed")
-    exclude = exclude.T if turned > straight else exclude
-    is_reordered = len(exclude.row_labels) == len(other) and not exclude.side_labels(
-        "rows"
-    ).same_as(other)
-    if seeds.drawn_from is None and is_reordered:
+    exclude, rows = (exclude.T, cols) if turned > straight else (exclude, rows)
+    if seeds.drawn_from is None and len(rows) == len(other) and not rows.same_as(other):
         raise ValueError(
             "seeds is a matrix with no labels, and exclude's rows are in another order than the "
             "graph's; pass the seeds as a labelled Graph"
@@ -113,9 +118,11 @@ def _facing(exclude: Graph, graph: Graph, seeds: Seeds, side: Side, scored_side:
     return exclude
 
 
-def _from_pairs(pairs: Iterable[Any], scored: Labels) -> tuple[csr_array, list[Any], list[Any]]:
+def _from_pairs(
+    pairs: Iterable[tuple[Hashable, Any]], scored: Labels
+) -> tuple[csr_array, list[Hashable], list[Hashable]]:
     """From each seed with its label or labels: a matrix, and the labels of its rows and columns."""
-    rows, owners, nodes = dict[Any, int](), list[int](), list[Any]()
+    rows, owners, nodes = dict[Hashable, int](), list[int](), list[Hashable]()
     for seed, barred in pairs:
         is_one = not _is_collection(barred) or (isinstance(barred, tuple) and barred in scored)
         barred = [barred] if is_one else as_list(barred)
@@ -125,14 +132,16 @@ def _from_pairs(pairs: Iterable[Any], scored: Labels) -> tuple[csr_array, list[A
     return csr_array(entries, shape=(len(rows), len(nodes))), list(rows), nodes
 
 
-def _on_scored_nodes(matrix: csr_array, cols: Any, scored: Labels) -> csr_array:
+def _on_scored_nodes(matrix: csr_array, cols: Iterable[Hashable], scored: Labels) -> csr_array:
     """A node that is not in the graph is not ranked anyway. If none is, that is a mistake."""
     return with_columns_at(
         matrix, scored.positions("exclude", cols, skip_unknown=True), len(scored)
     )
 
 
-def _for_each_seed(matrix: csr_array, rows: list[Any], seeds: Seeds, exclude: Any) -> csr_array:
+def _for_each_seed(
+    matrix: csr_array, rows: list[Hashable], seeds: Seeds, exclude: Exclude
+) -> csr_array:
     if seeds.drawn_from is None:
         if seeds.from_matrix and isinstance(exclude, Graph):
             return matrix
@@ -150,16 +159,16 @@ def _for_each_seed(matrix: csr_array, rows: list[Any], seeds: Seeds, exclude: An
     return matrix[Labels(len(rows), as_names(rows)).find(seeds.labels.values)]
 
 
-def _pattern(matrix: Any) -> csr_array:
+def _pattern(matrix: MatrixLike) -> csr_array:
     return as_csr("exclude", matrix, lambda weights: weights != 0)
 
 
-def _is_mask(rows: Any, size: int) -> bool:
+def _is_mask(rows: Sequence[object], size: int) -> bool:
     """Rows of 0 and 1 that are too long to list those as labels."""
     return size > 2 and all(
         isinstance(x, list) and len(x) == size and set(x) <= {0, 1} for x in rows
     )
 
 
-def _is_collection(x: Any) -> bool:
+def _is_collection(x: object) -> bool:
     return isinstance(x, Iterable) and not isinstance(x, str | bytes)

@@ -8,16 +8,21 @@ import json
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from jaxrank.atomic import UNFINISHED, Claim, whole_file
+from jaxrank.base.atomic import UNFINISHED, Claim, whole_file
+from jaxrank.base.extras import need
+from jaxrank.batch.best import TopK, filled_slots
 from jaxrank.batch.identity import digest
-from jaxrank.batch.job import Job, TopK
-from jaxrank.extras import need
-from jaxrank.labels import Labels
+from jaxrank.batch.job import Job
+from jaxrank.graphs.graph import is_labelled
+from jaxrank.graphs.labels import Labels
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetFile
 
 FORMAT_VERSION = 2
 RECORD = "_job.json"
@@ -25,6 +30,7 @@ IDENTITY = ("graph", "seeds", "exclude", "k", "threshold", "model", "block_size"
 HISTORY = ("id", "unmarked", "outdated")
 
 Record = dict[str, Any]
+Read = TypeVar("Read")
 
 
 def job_id(record: Record) -> str:
@@ -33,14 +39,14 @@ def job_id(record: Record) -> str:
 
 
 class Folder:
-    """Only one job at a time writes to it, from `begin` until `close`."""
+    """A folder of blocks. Only one job at a time writes to it, from `begin` until `close`."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
         self._arrow = need("pyarrow.parquet", "output")
         self._claim: Claim | None = None
-        self._text: bytes | None = None  # of the record, as it was found
-        self.record = self._read_record()  # None until a job begins
+        self._text: bytes | None = None  # This is the record's text, as it was found.
+        self.record = self._read_record()  # It is None until a job begins.
 
     def begin(self, record: Record, *, writes: bool) -> None:
         """Take the folder for this job. Of several processes, only one `writes`."""
@@ -69,15 +75,13 @@ class Folder:
         return b"id" in self._read(start, lambda file: file.schema_arrow.metadata or {})
 
     def write(self, job: Job, block: TopK) -> None:
-        rows, places = np.nonzero(block.indices >= 0)
+        slots = filled_slots(block)
         columns = {
-            "job": block.start + rows,
-            "seed": job.seeds[block.start + rows],
-            "rank": (places + 1).astype(np.int32),
-            "node": block.indices[rows, places],
-            "score": block.scores[rows, places],
+            "job": slots["seed"],
+            **slots,
+            "seed": job.seeds[slots["seed"]],
         }
-        if job.graph.labelled:
+        if is_labelled(job.graph):
             columns["seed_label"] = self._as_text(job.names[0], columns["job"])
             columns["node_label"] = self._as_text(job.names[1], columns["node"])
         marks = {"failed": json.dumps(block.failed.tolist()), **self._marks(block.start)}
@@ -147,7 +151,7 @@ class Folder:
     def _marks(self, start: int) -> dict[str, str]:
         return {"id": (self.record or {})["id"], "start": str(start)}
 
-    def _as_text(self, labels: Labels, positions: NDArray[Any]) -> Any:
+    def _as_text(self, labels: Labels, positions: np.ndarray) -> "pa.Array":
         distinct, places = np.unique(positions, return_inverse=True)
         text = map(str, labels.at(distinct).tolist())
         return self._arrow.array(text, self._arrow.string()).take(places)
@@ -155,7 +159,7 @@ class Folder:
     def _block_path(self, start: int) -> Path:
         return self.path / f"block-{start:012d}.parquet"
 
-    def _read(self, start: int, read: Callable[[Any], Any]) -> Any:
+    def _read(self, start: int, read: Callable[["ParquetFile"], Read]) -> Any:
         path = self._block_path(start)
         try:
             with self._arrow.parquet.ParquetFile(path, page_checksum_verification=True) as file:
@@ -163,7 +167,7 @@ class Folder:
         except (OSError, ValueError) as error:
             raise OSError(f"cannot read {path}: {error}; delete it and run again") from error
 
-    def _write(self, path: Path, write: Callable[[BinaryIO], Any], is_new: bool = False) -> None:
+    def _write(self, path: Path, write: Callable[[BinaryIO], object], is_new: bool = False) -> None:
         try:
             if is_new:
                 self.path.mkdir(parents=True, exist_ok=True)

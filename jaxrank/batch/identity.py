@@ -13,10 +13,11 @@ from jax.experimental.multihost_utils import process_allgather
 from jax.extend.core import Literal
 from scipy.sparse import csr_array
 
+from jaxrank.base.tracing import PyTree
 from jaxrank.batch.job import Job
-from jaxrank.graph import Graph
+from jaxrank.graphs.graph import Graph, is_labelled, matrix_of
 
-PIECE = 1 << 20  # entries hashed at a time
+PIECE = 1 << 20  # This many entries are hashed at a time.
 
 
 def describe(job: Job, width: int) -> dict[str, Any]:
@@ -28,9 +29,9 @@ def describe(job: Job, width: int) -> dict[str, Any]:
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     # A model that sets weights depends on the entries' order, so a new order needs a new check.
     graph, order = _graph_digests(job.graph)
-    if job.graph.labelled:
+    if is_labelled(job.graph):
         graph += ":" + digest(repr(x.values.tolist()) for x in job.names)
-    layout = order, types_of(job.graph.matrix), job.tile_of_priors(width)
+    layout = order, types_of(matrix_of(job.graph)), job.tile_of_priors(width)
     setting = jax.__version__, jax.default_backend(), layout
     return {
         "graph": graph,
@@ -49,12 +50,12 @@ def trace_model(job: Job, width: int) -> tuple[str, str]:
     return str(trace), digest(_constants(trace))
 
 
-def types_of(tree: Any) -> tuple[Any, ...]:
+def types_of(tree: PyTree) -> tuple[object, ...]:
     leaves, structure = jax.tree.flatten(tree)
     return structure, *map(jax.typeof, leaves)
 
 
-def digest(items: Iterable[Any]) -> str:
+def digest(items: Iterable[object]) -> str:
     hashed = hashlib.sha256()
     for item in items:
         array = np.asarray(item.encode() if isinstance(item, str) else item)
@@ -62,7 +63,7 @@ def digest(items: Iterable[Any]) -> str:
     return hashed.hexdigest()
 
 
-def _parts(matrix: csr_array) -> list[Any]:
+def _parts(matrix: csr_array) -> list[np.ndarray]:
     return [np.asarray(x, np.int64) for x in (matrix.shape, matrix.indptr, matrix.indices)]
 
 
@@ -83,8 +84,11 @@ def _constants(jaxpr: Any) -> Iterator[Any]:
 
 
 def _graph_digests(graph: Graph) -> tuple[str, str]:
-    """Of the entries as a set and in order. As sums, they do not depend on how a graph is split."""
-    matrix, total = graph.matrix, np.zeros(2, np.uint64)
+    """A digest of the entries as a set, and one of them in order.
+
+    Both are sums, so they do not depend on how a graph is split.
+    """
+    matrix, total = matrix_of(graph), np.zeros(2, np.uint64)
     arrays = [jnp.asarray(x) for x in (matrix.rows, matrix.cols, matrix.weights) if x is not None]
     for shards in zip(*(x.addressable_shards for x in arrays), strict=True):
         if shards[0].replica_id:
@@ -103,7 +107,7 @@ def _graph_digests(graph: Graph) -> tuple[str, str]:
     return f"{graph.shape[0]}x{graph.shape[1]}:{total[0]:016x}", f"{total[1]:016x}"
 
 
-def _scramble(bits: Any) -> Any:
+def _scramble(bits: np.ndarray) -> Any:
     for _ in range(3):
         bits = (bits ^ bits >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
     return bits

@@ -7,14 +7,16 @@ import numpy as np
 from jax.experimental.multihost_utils import process_allgather
 from jax.sharding import Mesh
 
+from jaxrank.base.arrays import as_operand
+from jaxrank.batch.best import TopK
 from jaxrank.batch.blocks import Blocks
 from jaxrank.batch.folder import HISTORY, Folder, Record, job_id
 from jaxrank.batch.identity import describe
-from jaxrank.batch.job import Job, TopK
+from jaxrank.batch.job import Job
 
-AGREEMENT = 1e-4  # of each seed's best score, between a stored block and the same one ranked again
-UNMARKED_TOL = 1e-5  # of all a seed's scores together: what format version 1 was solved to
-TIE = 0.01  # of a score itself: an unmarked block that is further off is ranked again
+AGREEMENT = 1e-4  # A block that is ranked again may differ by this share of each seed's best score.
+UNMARKED_TOL = 1e-5  # Format version 1 was solved to this share of all a seed's scores together.
+TIE = 0.01  # An unmarked block is outdated if a score is off by more than this share of itself.
 SAMPLED_BLOCKS = 4
 
 
@@ -22,7 +24,7 @@ class Match(IntEnum):
     """How a stored block compares with the same one ranked again."""
 
     OTHER_MODEL = 0
-    OUTDATED = 1  # this model's, but from a solve that left some of the best k unresolved
+    OUTDATED = 1  # It is this model's, but its solve left some of the best k unresolved.
     SAME = 2
 
 
@@ -89,7 +91,7 @@ def _compare(blocks: Blocks, stored: TopK, is_marked: bool) -> Match:
     priors = job.priors[stored.start : stored.start + count].toarray().T
     priors = np.pad(priors, [(0, 0), (0, blocks.width - count)])
     demand = job.demand(job.most_excluded(stored.start, stored.start + count))
-    scores = np.asarray(job.model(job.graph, priors, demand)).T[:count]
+    scores = np.asarray(job.model(job.graph, as_operand(priors), demand)).T[:count]
     if nodes.max() >= scores.shape[1]:
         return Match.OTHER_MODEL
 

@@ -1,53 +1,38 @@
 """`top_k`, and its streaming form."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, nullcontext
-from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh
 
+from jaxrank.base.checks import as_count
+from jaxrank.base.interrupts import cancellable
+from jaxrank.base.progress import Progress
+from jaxrank.batch.best import TopK
 from jaxrank.batch.blocks import Blocks
+from jaxrank.batch.exclusions import Exclude
 from jaxrank.batch.folder import Folder
-from jaxrank.batch.job import Job, Model, TopK, define_job
+from jaxrank.batch.job import Job, define_job
 from jaxrank.batch.resume import is_writer, open_job
-from jaxrank.checks import as_count
-from jaxrank.demands import demanding
 from jaxrank.errors import ConvergenceError
-from jaxrank.interrupts import cancellable
-from jaxrank.labels import Side
+from jaxrank.graphs.aligning import NodeValues
+from jaxrank.graphs.graph import matrix_of
+from jaxrank.graphs.labels import Side
+from jaxrank.graphs.preparing import MatrixLike
+from jaxrank.learning.layer import Layer, Model
 from jaxrank.products.meshes import as_auto_mesh
-from jaxrank.progress import progress
+from jaxrank.rankers.demands import demanding
 
 
 def top_k(
-    model: Model, graph: Any, seeds: Any, k: int, exclude: Any = None, **options: Any
-) -> TopK:
-    """The k best nodes for every seed. It joins the blocks of `top_k_blocks`, and has its options.
-
-    Example:
-        >>> path = [[0, 1, 0], [1, 0, 1], [0, 1, 0]]
-        >>> model = lambda graph, priors: jr.pagerank(graph, priors, alpha=0.5).scores
-        >>> jr.top_k(model, path, seeds=[0, 1], k=2).indices.tolist()
-        [[0, 1], [1, 0]]
-    """
-    blocks = list(top_k_blocks(model, graph, seeds, k, exclude, **options))
-    if not blocks:
-        return TopK(np.zeros((0, k), np.int32), np.zeros((0, k), np.float32), np.zeros(0, np.int64))
-    indices, scores, failed, _, names = zip(*blocks, strict=True)
-    return TopK(
-        np.concatenate(indices), np.concatenate(scores), np.concatenate(failed), 0, names[0]
-    )
-
-
-def top_k_blocks(
-    model: Model,
-    graph: Any,
-    seeds: Any,
+    model: Layer | Model,
+    graph: MatrixLike,
+    seeds: NodeValues | MatrixLike,
     k: int,
-    exclude: Any = None,
+    exclude: Exclude | None = None,
     *,
     side: Side = None,
     scored: Side = None,
@@ -57,11 +42,11 @@ def top_k_blocks(
     block_size: int | None = None,
     allow_failed: bool = False,
     skip_unknown: bool = False,
-) -> Iterator[TopK]:
-    """Yield the k best nodes for every seed, a block of seeds at a time and in order.
+) -> TopK:
+    """Find the k best nodes for every seed, without ever holding nodes × seeds scores.
 
-    Ties go to the lower index. A score of exactly 0 is not ranked. Each solve that the model makes
-    goes on until the k best are resolved, however small their scores are.
+    Ties go to the lower index, and a score of exactly 0 is not ranked. Each solve that the model
+    makes goes on until the k best are resolved, however small their scores are.
 
     Args:
         model: A `Layer`, or a traceable function of the graph and priors of shape (n, batch),
@@ -80,19 +65,76 @@ def top_k_blocks(
         threshold: Scores under it are not ranked.
         output: A folder for the finished blocks, as Parquet. Run again, the job resumes.
         mesh: Split the seeds over these devices. To split the graph, give `prepare` the mesh.
-        block_size: Seeds in a block. A folder keeps the size that it began with.
+        block_size: How many seeds a block has. A folder keeps the size that it began with.
         allow_failed: List the seeds whose solve failed in `failed`, and go on.
         skip_unknown: Leave out the seeds' labels that are not in the graph.
+
+    Returns:
+        A `TopK` with a row for each seed.
 
     Raises:
         ValueError: For bad input, or a folder made by another job, before any work.
         ConvergenceError: At the first block with a failed seed, unless `allow_failed`.
         OSError: If the folder cannot be written. Finished blocks are kept.
+
+    Example:
+        >>> path = [[0, 1, 0], [1, 0, 1], [0, 1, 0]]
+        >>> jr.top_k(jr.Layer.create(0.5, ranker="pagerank"), path, [0, 1], k=2).indices.tolist()
+        [[0, 1], [1, 0]]
+    """
+    stream = top_k_blocks(
+        *(model, graph, seeds, k, exclude),
+        side=side,
+        scored=scored,
+        threshold=threshold,
+        output=output,
+        mesh=mesh,
+        block_size=block_size,
+        allow_failed=allow_failed,
+        skip_unknown=skip_unknown,
+    )
+    if not (blocks := list(stream)):
+        return TopK(np.zeros((0, k), np.int32), np.zeros((0, k), np.float32), np.zeros(0, np.int64))
+    indices, scores, failed, _, names = zip(*blocks, strict=True)
+    return TopK(
+        np.concatenate(indices), np.concatenate(scores), np.concatenate(failed), 0, names[0]
+    )
+
+
+def top_k_blocks(
+    model: Layer | Model,
+    graph: MatrixLike,
+    seeds: NodeValues | MatrixLike,
+    k: int,
+    exclude: Exclude | None = None,
+    *,
+    side: Side = None,
+    scored: Side = None,
+    threshold: float | None = None,
+    output: str | os.PathLike[str] | None = None,
+    mesh: Mesh | None = None,
+    block_size: int | None = None,
+    allow_failed: bool = False,
+    skip_unknown: bool = False,
+) -> Iterator[TopK]:
+    """Do the job of `top_k` a block of seeds at a time, so that memory does not grow with them.
+
+    Args:
+        model, graph, seeds, k, exclude, side, scored, threshold: As in `top_k`.
+        output, mesh, block_size, allow_failed, skip_unknown: As in `top_k`.
+
+    Returns:
+        An iterator that gives a `TopK` for each block, in order.
+
+    Example:
+        >>> blocks = jr.top_k_blocks(lambda graph, priors: priors, [[1]], [0] * 3, 1, block_size=2)
+        >>> [(block.start, len(block.indices)) for block in blocks]
+        [(0, 2), (2, 1)]
     """
     block_size = None if block_size is None else as_count("block_size", block_size)
     folder = None if output is None else Folder(output)
     job = define_job(model, graph, seeds, k, exclude, side, scored, threshold, skip_unknown)
-    if mesh is not None and job.graph.matrix.mesh is not None:
+    if mesh is not None and matrix_of(job.graph).mesh is not None:
         raise ValueError("graph is already split over a mesh, which it uses by itself; drop mesh")
     mesh = None if mesh is None else as_auto_mesh(mesh)
     if folder is None:
@@ -107,7 +149,7 @@ def top_k_blocks(
 
 
 def _compiled(blocks: Blocks) -> Blocks:
-    """Now, and not at the first block, by when the model may have captured other values."""
+    """Compile now. By the first block, the model may have captured other values."""
     if blocks.starts:
         _ = blocks.program
     return blocks
@@ -119,7 +161,7 @@ def _stream(
     job, done = blocks.job, sum(blocks.stop(start) - start for start in finished)
     fresh = _rank_ahead(blocks, [start for start in blocks.starts if start not in finished])
     held = nullcontext() if folder is None else closing(folder)
-    with held, closing(fresh), progress(len(job.seeds), "seeds", done) as advance:
+    with held, closing(fresh), Progress(len(job.seeds), "seeds", done) as progress:
         for start in blocks.starts:
             if folder is not None and start in finished:
                 block = folder.read(job, start, blocks.stop(start))
@@ -131,11 +173,11 @@ def _stream(
             if start not in finished:
                 if folder is not None and is_writer(blocks):
                     folder.write(job, block)
-                advance(len(block.indices))
+                progress.update(len(block.indices))
             yield block._replace(names=job.names)
 
 
-def _rank_ahead(blocks: Blocks, starts: Sequence[int]) -> Any:
+def _rank_ahead(blocks: Blocks, starts: Sequence[int]) -> Generator[TopK, None, None]:
     """Each block's result, with the next one already on the device.
 
     A thread makes the calls, because on a GPU a loop holds its caller until it ends.
@@ -151,7 +193,7 @@ def _rank_ahead(blocks: Blocks, starts: Sequence[int]) -> Any:
             yield waiting.result()
 
 
-def _failure(job: Job, failed: Any) -> ConvergenceError:
+def _failure(job: Job, failed: np.ndarray) -> ConvergenceError:
     """Under `jit` a failure is only NaN, so the first is run again outside it for its cause."""
     cause = "its scores are not finite"
     try:

@@ -1,20 +1,26 @@
 """A job's seeds, in any form that users give them, as one sparse prior in each row."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 from jax.experimental.sparse import BCOO, BCSR
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from jaxrank.aligning import as_groups, as_nodes, frame_axis, frame_values, is_frame, sparse_priors
-from jaxrank.arrays import first_true, float_dtype, not_finite
-from jaxrank.entries import check_indices, classify, read_entries
-from jaxrank.graph import Graph
-from jaxrank.labels import Labels, as_names
-from jaxrank.preparing import concrete_entries
+from jaxrank.base.arrays import first_true, float_dtype, not_finite
+from jaxrank.graphs.aligning import (
+    NodeValues,
+    as_groups,
+    as_nodes,
+    frame_axis,
+    frame_values,
+    is_frame,
+    sparse_priors,
+)
+from jaxrank.graphs.graph import Graph, is_labelled, side_labels
+from jaxrank.graphs.labels import Labels, as_names
+from jaxrank.graphs.preparing import MatrixLike, host_entries
 
 SKIP = "skip_unknown=True"
 
@@ -31,13 +37,15 @@ class Seeds(NamedTuple):
     """
 
     priors: csr_array
-    numbers: NDArray[Any]
+    numbers: np.ndarray
     labels: Labels
     drawn_from: Labels | None = None
     from_matrix: bool = False
 
 
-def read_seeds(seeds: Any, nodes: Labels, graph_dtype: Any, skip_unknown: bool) -> Seeds:
+def read_seeds(
+    seeds: NodeValues | MatrixLike, nodes: Labels, graph_dtype: np.dtype, skip_unknown: bool
+) -> Seeds:
     """`nodes` are the labels of the side that is seeded."""
     seeds, dtype = as_nodes("seeds", seeds, nodes), float_dtype(graph_dtype)
     if isinstance(seeds, BCOO | BCSR | Graph) or scipy.sparse.issparse(seeds) or is_frame(seeds):
@@ -58,26 +66,28 @@ def read_seeds(seeds: Any, nodes: Labels, graph_dtype: Any, skip_unknown: bool) 
     return Seeds(priors, found, Labels(len(found), nodes.at(found)), nodes)
 
 
-def _rows_of(seeds: Any, nodes: Labels, skip_unknown: bool) -> tuple[csr_array, Labels | None]:
+def _rows_of(
+    seeds: MatrixLike, nodes: Labels, skip_unknown: bool
+) -> tuple[csr_array, Labels | None]:
     """The priors, and the labels of their rows if they have any."""
     if is_frame(seeds):
         matrix, own = csr_array(frame_values("seeds", seeds)), as_names(seeds.index)
         labels = Labels(len(own), own), frame_axis("seeds", seeds, "columns", nodes)
     else:
         matrix = as_csr("seeds", seeds, lambda weights: weights.astype(np.float64))
-        if not (isinstance(seeds, Graph) and seeds.names and nodes.names is not None):
+        if not (isinstance(seeds, Graph) and is_labelled(seeds) and nodes.names is not None):
             if matrix.shape[1] != len(nodes):
                 raise ValueError(
                     f"seeds must have a column for each of the {len(nodes)} nodes to seed, "
                     f"but has shape {matrix.shape}"
                 )
             return matrix, None
-        labels = seeds.names[0], seeds.col_labels.tolist()
+        labels = side_labels(seeds, "rows"), seeds.col_labels.tolist()
     places = nodes.positions("seeds", labels[1], skip_unknown)
     return with_columns_at(matrix, places, len(nodes)), labels[0]
 
 
-def _finite(priors: csr_array, dtype: Any) -> csr_array:
+def _finite(priors: csr_array, dtype: np.dtype) -> csr_array:
     if (at := first_true(not_finite(priors.data, dtype))) is not None:
         row = np.searchsorted(priors.indptr, at[0], side="right") - 1
         raise ValueError(
@@ -87,7 +97,7 @@ def _finite(priors: csr_array, dtype: Any) -> csr_array:
     return priors.astype(dtype)
 
 
-def with_columns_at(matrix: csr_array, places: NDArray[Any], size: int) -> csr_array:
+def with_columns_at(matrix: csr_array, places: np.ndarray, size: int) -> csr_array:
     """With each column moved to its place among `size`, or dropped if that is −1."""
     entries = matrix.tocoo()
     kept = places[entries.col] >= 0
@@ -95,13 +105,12 @@ def with_columns_at(matrix: csr_array, places: NDArray[Any], size: int) -> csr_a
     return csr_array(moved, shape=(matrix.shape[0], size))
 
 
-def as_csr(name: str, matrix: Any, convert: Callable[[NDArray[Any]], Any]) -> csr_array:
+def as_csr(name: str, matrix: MatrixLike, convert: Callable[[np.ndarray], np.ndarray]) -> csr_array:
     """In canonical form: sorted, with repeats added up and no stored zeros."""
-    entries = concrete_entries(name, matrix) if isinstance(matrix, Graph) else None
-    entries = entries or read_entries(name, matrix)
-    rows, cols, weights, shape = entries = entries._replace(weights=np.asarray(entries.weights))
-    padding, stray = classify(entries)
-    check_indices(name, entries, stray)
-    canonical = csr_array((convert(weights[~padding]), (rows[~padding], cols[~padding])), shape)
+    rows, cols, weights, shape = entries = host_entries(name, matrix)
+    padding = entries.padding()
+    canonical = csr_array(
+        (convert(np.asarray(weights)[~padding]), (rows[~padding], cols[~padding])), shape
+    )
     canonical.eliminate_zeros()
     return canonical

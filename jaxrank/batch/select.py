@@ -5,7 +5,7 @@ import math
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrank.tracing import standard_promotion
+from jaxrank.base.tracing import standard_promotion
 
 
 @standard_promotion

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from jaxrank.cli.parser import build_parser
 
-INTERRUPTED = 130  # the status of a command that Ctrl-C ended
+INTERRUPTED = 130  # This is the usual status of a command that Ctrl-C ended.
 
 
 def main_and_exit() -> None:

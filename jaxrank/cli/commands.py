@@ -3,22 +3,27 @@
 import sys
 from argparse import Namespace
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from jax import Array
 from scipy.sparse import csr_array
 
 import jaxrank as jr
-from jaxrank.arrays import float_dtype
 from jaxrank.cli.cache import keep_compiled_code
 from jaxrank.cli.display import show_ranking
 from jaxrank.cli.seeds import chosen_seeds
 from jaxrank.files.edges import Network, counted
+from jaxrank.files.loading import as_labelled
 from jaxrank.files.writing import printable
-from jaxrank.indexing import SMALL_SIZES
-from jaxrank.loading import as_labelled
-from jaxrank.rankers import birank, pagerank
-from jaxrank.system import RULES, singular_value
+from jaxrank.graphs.aligning import NodeValues
+from jaxrank.graphs.graph import matrix_of, side_labels
+from jaxrank.graphs.labels import Side
+from jaxrank.learning.layer import as_model
+from jaxrank.products.indexing import SMALL_SIZES
+from jaxrank.rankers import theory
+from jaxrank.rankers.arguments import Normalize
+from jaxrank.rankers.coupled import birank
+from jaxrank.rankers.pagerank import pagerank
 
 USUAL_ALPHA = 0.85
 FEWEST_KNOWN = 4
@@ -27,7 +32,7 @@ FEWEST_KNOWN = 4
 def run(arguments: Namespace, network: Network) -> None:
     """Each command checks its arguments and returns its work, so a refusal is the only line."""
     graph = as_labelled(network)
-    if graph.matrix.shape[0] - 1 in SMALL_SIZES:
+    if matrix_of(graph).shape[0] in SMALL_SIZES:
         keep_compiled_code()
     commands = {
         "pagerank": _pagerank,
@@ -51,15 +56,15 @@ def _pagerank(arguments: Namespace, graph: jr.Graph, _: csr_array, notes: list[s
             f"{arguments.file} is bipartite; use jaxrank birank, or pass --no-bipartite if a label "
             "means the same node on both sides"
         )
-    seeds = chosen_seeds(arguments, graph.side_labels("rows"), notes)
+    seeds = chosen_seeds(arguments, side_labels(graph, "rows"), notes)
     ranking = pagerank(graph, seeds, arguments.alpha, tol=arguments.tol)
     return lambda: show_ranking(ranking.to_columns(), arguments.top, arguments.output)
 
 
 def _birank(arguments: Namespace, graph: jr.Graph, _: csr_array, notes: list[str]) -> Work:
     priors = (
-        chosen_seeds(arguments, graph.side_labels("rows"), notes, "row_"),
-        chosen_seeds(arguments, graph.side_labels("cols"), notes, "col_"),
+        chosen_seeds(arguments, side_labels(graph, "rows"), notes, "row_"),
+        chosen_seeds(arguments, side_labels(graph, "cols"), notes, "col_"),
     )
     dampings = arguments.alpha, arguments.beta
     solution = birank(graph, *priors, *dampings, _normalize(arguments), tol=arguments.tol)
@@ -73,7 +78,7 @@ def _top_k(arguments: Namespace, graph: jr.Graph, matrix: csr_array, _: list[str
             "every edge leads to a dead end, so no node reaches any but its neighbours; "
             "pass --bipartite, --undirected or --include-known"
         )
-    layer = _layer(arguments, graph, arguments.alpha, arguments.beta, fixed=True, tol=arguments.tol)
+    layer = _layer(arguments, graph, fixed=True)
     k = min(arguments.k, graph.shape[1])
     blocks = jr.top_k_blocks(
         layer, graph, graph.row_labels, k, known, side="rows", output=arguments.output
@@ -89,19 +94,17 @@ def _top_k(arguments: Namespace, graph: jr.Graph, matrix: csr_array, _: list[str
 
 
 def _fit(arguments: Namespace, graph: jr.Graph, _: csr_array, notes: list[str]) -> Work:
-    side: Any = f"{arguments.side}s"
-    labels = graph.side_labels(side)
+    side: Side = "cols" if arguments.side == "col" else "rows"
+    labels = side_labels(graph, side)
     weights = chosen_seeds(arguments, labels, notes) or {}
     if len(known := [label for label, weight in weights.items() if weight]) < FEWEST_KNOWN:
         raise ValueError(
             f"{arguments.seeds} has {counted(len(known), 'node')}; fit needs {FEWEST_KNOWN}"
         )
-    start = _layer(arguments, graph, USUAL_ALPHA)
+    start = _layer(arguments, graph, fixed=False)
 
-    def rank(layer: jr.Layer, seeds: Any) -> Any:
-        if not graph.bipartite:
-            return layer(graph, seeds)
-        return layer(graph, None, seeds)[1] if side == "cols" else layer(graph, seeds)[0]
+    def rank(layer: jr.Layer, seeds: NodeValues) -> Array:
+        return as_model(layer, side, scored=side)(graph, seeds)
 
     def work() -> None:
         shown, hidden = (
@@ -124,8 +127,8 @@ def _fit(arguments: Namespace, graph: jr.Graph, _: csr_array, notes: list[str]) 
     return work
 
 
-def _typical_rank(scores: Any, targets: Any, rivals: Any) -> float:
-    """A tie counts half."""
+def _typical_rank(scores: np.ndarray, targets: np.ndarray, rivals: np.ndarray) -> float:
+    """The geometric mean of the targets' ranks among their rivals. A tie counts half."""
     others = np.sort(scores[rivals])
     below = sum(np.searchsorted(others, scores[targets], side) for side in ("left", "right")) / 2
     return float(np.exp(np.log(1 + len(others) - below).mean()))
@@ -146,7 +149,7 @@ def _check(arguments: Namespace, graph: jr.Graph, matrix: csr_array, _: list[str
         if connection == "weak" or (links != links.T).nnz:
             count, members = connected_components(links, connection=connection)
             facts[name] = f"{count:,}, the largest of {np.bincount(members).max(initial=0):,} nodes"
-    sigma = float(singular_value(graph.matrix, RULES[None], float_dtype(graph.dtype)))
+    sigma = float(theory.gain(graph))
     limit = 1 / max(sigma, 1)
     digits = 10 ** (3 - np.floor(np.log10(limit)))
     facts["Largest singular value"] = f"sigma = {sigma:.5g}"
@@ -156,15 +159,17 @@ def _check(arguments: Namespace, graph: jr.Graph, matrix: csr_array, _: list[str
     return lambda: print(*lines, sep="\n")
 
 
-def _layer(
-    arguments: Namespace, graph: jr.Graph, alpha: float, beta: Any = None, **more: Any
-) -> Any:
+def _layer(arguments: Namespace, graph: jr.Graph, fixed: bool) -> jr.Layer:
+    """BiRank for two kinds of node and PageRank for one, with any dampings that were given."""
+    given = vars(arguments)
+    alpha, beta, tol = given.get("alpha", USUAL_ALPHA), given.get("beta"), given.get("tol")
     if graph.bipartite:
-        return jr.Layer.create(alpha, beta, _normalize(arguments), ranker="birank", **more)
+        normalize = _normalize(arguments)
+        return jr.Layer.create(alpha, beta, normalize, ranker="birank", fixed=fixed, tol=tol)
     if beta is not None or arguments.normalize:
         raise ValueError("--beta and --normalize are for a bipartite graph; pass --bipartite")
-    return jr.Layer.create(alpha, ranker="pagerank", **more)
+    return jr.Layer.create(alpha, ranker="pagerank", fixed=fixed, tol=tol)
 
 
-def _normalize(arguments: Namespace) -> Any:
+def _normalize(arguments: Namespace) -> Normalize:
     return {None: "symmetric", "none": None}.get(arguments.normalize, arguments.normalize)

@@ -3,9 +3,8 @@
 import argparse
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-Add = Callable[..., Any]
+Add = Callable[..., argparse.Action]
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -48,18 +47,29 @@ def _birank(add: Add) -> None:
 
 def _seeds(add: Add, side: str, what: str) -> None:
     add(f"--{side}seed", action="append", metavar="LABEL[=WEIGHT]", help=f"{what}; repeatable")
-    add(f"--{side}seeds", type=Path, metavar="FILE", help="the same, one on each line")
+    add(f"--{side}seeds", type=Path, metavar="FILE", help="a file of such seeds, one on each line")
 
 
 def _top_k(add: Add) -> None:
-    add("--k", type=_count, required=True, help="how many nodes to keep for each")
-    add("--output", type=Path, required=True, metavar="FOLDER", help="of Parquet; a job resumes")
+    add("--k", type=_count, required=True, help="how many nodes to keep for each seed")
+    add(
+        "--output",
+        type=Path,
+        required=True,
+        metavar="FOLDER",
+        help="a folder for Parquet files; run again, the job resumes",
+    )
     add("--include-known", action="store_true", help="rank the seed and its neighbours too")
 
 
 def _fit(add: Add) -> None:
     add("--seeds", type=Path, required=True, metavar="FILE", help="known nodes, one on each line")
-    add("--side", choices=["row", "col"], default="col", help="theirs, if bipartite (default: col)")
+    add(
+        "--side",
+        choices=["row", "col"],
+        default="col",
+        help="the side that the known nodes are on, in a bipartite graph (default: col)",
+    )
 
 
 def _damping(add: Add) -> None:
@@ -74,28 +84,47 @@ def _damping(add: Add) -> None:
 
 
 def _coupling(add: Add) -> None:
-    add("--beta", type=float, metavar="B", help="alpha of the second side (default: alpha)")
+    add("--beta", type=float, metavar="B", help="the same for the columns (default: --alpha)")
     _normalize(add)
 
 
 def _normalize(add: Add) -> None:
     choices = ["symmetric", "walk", "mean", "bgrm", "none"]
-    add("--normalize", choices=choices, help="of a bipartite graph (default: symmetric)")
+    add(
+        "--normalize",
+        choices=choices,
+        help="how to normalise a bipartite graph (default: symmetric)",
+    )
 
 
 def _output(add: Add) -> None:
-    add("--top", type=_count, metavar="N", help="of each side (default: all, or 20 on a terminal)")
+    add(
+        "--top",
+        type=_count,
+        metavar="N",
+        help="how many nodes of each side to show (default: all, or 20 on a terminal)",
+    )
     add("--output", type=Path, metavar="F", help="a file of CSV, or of Parquet if named *.parquet")
 
 
 def _reading(add: Add) -> None:
     yes_or_no = argparse.BooleanOptionalAction
     for name in ("source", "target"):
-        add(f"--{name}", metavar="COLUMN", help="by name, or by position from 1")
+        add(f"--{name}", metavar="COLUMN", help=f"the {name}s, by name or by position from 1")
     add("--undirected", action="store_const", const=True, help="each edge goes both ways")
-    add("--directed", dest="undirected", action="store_const", const=False, help="one way only")
+    add(
+        "--directed",
+        dest="undirected",
+        action="store_const",
+        const=False,
+        help="each edge goes one way only",
+    )
     add("--bipartite", action=yes_or_no, help="sources and targets are different things")
-    add("--merge", choices=["sum", "max", "min", "mean"], help="a-b and b-a of different weights")
+    add(
+        "--merge",
+        choices=["sum", "max", "min", "mean"],
+        help="how to merge a-b with b-a where their weights differ",
+    )
     add("--adjacency", action="store_true", help="each line is a node, then its neighbours")
     add("--matrix", action=yes_or_no, help="a table of numbers is a matrix")
     _table(add, "--", "utf-8")
@@ -103,21 +132,36 @@ def _reading(add: Add) -> None:
 
 def _reading_seeds(add: Add) -> None:
     add("--skip-unknown", action="store_true", help="go on without the seeds that are not nodes")
-    add("--seeds-column", metavar="COLUMN", help="of the labels, by name or by position from 1")
+    add(
+        "--seeds-column",
+        metavar="COLUMN",
+        help="the column of labels, by name or by position from 1",
+    )
     _table(add, "--seeds-", None)
 
 
 def _table(add: Add, prefix: str, encoding: str | None) -> None:
     """The options that a file of edges and a file of seeds both have."""
     yes_or_no = argparse.BooleanOptionalAction
-    add(f"{prefix}weight", metavar="COLUMN", help="by name, or by position from 1")
+    add(f"{prefix}weight", metavar="COLUMN", help="the weights, by name or by position from 1")
     add(f"{prefix}unweighted", action="store_true", help="ignore weights and repeats")
     add(f"{prefix}skip-bad-rows", action="store_true", help="leave out rows that would be refused")
     add(f"{prefix}header", action=yes_or_no, help="the first row names the columns")
     add(f"{prefix}comments", action=yes_or_no, help="rows that start with # or %% are comments")
-    add(f"{prefix}skip-lines", type=int, default=0, metavar="N", help="at the top")
+    add(
+        f"{prefix}skip-lines",
+        type=int,
+        default=0,
+        metavar="N",
+        help="how many lines to pass over at the top",
+    )
     add(f"{prefix}delimiter", type=_delimiter, metavar="D", help="one character, ::, tab or space")
-    add(f"{prefix}decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
+    add(
+        f"{prefix}decimal",
+        choices=[".", ","],
+        metavar="MARK",
+        help="the decimal mark: a point or a comma",
+    )
     add(
         f"{prefix}encoding",
         default=encoding,
@@ -137,7 +181,7 @@ def _delimiter(text: str) -> str:
 
 
 class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from importlib.metadata import version
 
         print(f"jaxrank {version('jaxrank')}")

@@ -5,7 +5,7 @@ from argparse import Namespace
 from dataclasses import fields
 
 from jaxrank.files.options import Options
-from jaxrank.labels import Labels
+from jaxrank.graphs.labels import Labels
 
 
 def chosen_seeds(

@@ -1,7 +1,6 @@
 """Between Arrow and NumPy. pyarrow's own conversions import pandas, which takes half a second."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,15 +8,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 
-def to_numpy(values: Any) -> NDArray[Any]:
-    """Of numbers or booleans, with no nulls."""
+def to_numpy(values: pa.Array) -> np.ndarray:
+    """The values must be numbers or booleans, with no nulls."""
     if values.type == pa.bool_():
         return to_numpy(values.cast(pa.uint8())).view(bool)
     return np.from_dlpack(values.combine_chunks() if hasattr(values, "chunks") else values)
 
 
-def to_arrow(values: NDArray[Any] | Sequence[str]) -> Any:
-    """Of numbers, booleans or text."""
+def to_arrow(values: np.ndarray | Sequence[str]) -> pa.Array:
+    """The values must be numbers, booleans or text."""
     if isinstance(values, np.ndarray) and values.dtype == bool:
         return to_arrow(values.view(np.uint8)).cast(pa.bool_())
     if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
@@ -29,7 +28,7 @@ def to_arrow(values: NDArray[Any] | Sequence[str]) -> Any:
     return text if len(text) == len(values) else pa.array(values, pa.large_string())
 
 
-def dictionary_encode(column: Any) -> tuple[Any, NDArray[np.int32]]:
+def dictionary_encode(column: pa.ChunkedArray) -> tuple[pa.Array, NDArray[np.int32]]:
     """The distinct values, in order of appearance, and each row's place among them."""
     chunks = [x for x in getattr(column, "chunks", [column]) if len(x)]
     packable = chunks and pa.types.is_string(column.type) and not column.null_count
@@ -46,7 +45,7 @@ def dictionary_encode(column: Any) -> tuple[Any, NDArray[np.int32]]:
     return encoded.dictionary, to_numpy(encoded.indices)
 
 
-def _packed(text: Any) -> NDArray[Any]:
+def _packed(text: pa.Array) -> np.ndarray:
     """Each string of under 8 bytes as one integer: its bytes, above its length."""
     _, offsets, data = text.buffers()
     starts = np.frombuffer(offsets, np.int32)[text.offset : text.offset + len(text) + 1]
@@ -55,9 +54,9 @@ def _packed(text: Any) -> NDArray[Any]:
     return windows[starts[:-1]] << (64 - 8 * lengths).astype(np.uint8) | lengths.astype(np.uint8)
 
 
-def is_text(values: Any) -> bool:
+def is_text(values: pa.Array) -> bool:
     return pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
 
 
-def matches(text: Any, pattern: str) -> NDArray[np.bool_]:
+def matches(text: pa.Array, pattern: str) -> NDArray[np.bool_]:
     return to_numpy(pc.match_substring_regex(text, pattern))

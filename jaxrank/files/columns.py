@@ -7,7 +7,7 @@ from jaxrank.files import vocabulary
 from jaxrank.files.table import Table
 from jaxrank.files.vocabulary import is_number, key, means
 
-SAMPLE = 1000  # rows
+SAMPLE = 1000  # A column's kind is told from this many rows.
 DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?"
 # Years, dates such as 20240131, and seconds to nanoseconds from 1973 to 2039.
 TIMESTAMP = (
@@ -46,7 +46,7 @@ def _could_mislead(
 ) -> bool:
     """Other columns could as well hold the labels."""
     kinds = [kind(table, i) for i in ends]
-    if named:  # `start` and `end` are often times
+    if named:  # Columns named `start` and `end` are often times.
         is_sure = {key(names[i]) for i in ends} == {"source", "target"} or len(rivals) < 2
         return not is_sure and {"date", "timestamp"} >= set(kinds)
     # As in `1 binds 2`, where the relations are fewer than the targets.
@@ -65,7 +65,7 @@ def _distinct(table: Table, column: int) -> int:
 
 
 def choose_weight(table: Table, ends: Sequence[int]) -> int | None:
-    """`ends` are the columns of labels."""
+    """The column of weights, if there is one. `ends` are the columns of labels."""
     options, declared, names = table.options, table.declared, table.names
     if options.weight is not None:
         if (weight := find(table, "weight", options.weight)) in ends:
@@ -99,7 +99,7 @@ def choose_weight(table: Table, ends: Sequence[int]) -> int | None:
 
 
 def find(table: Table, option: str, wanted: str | int) -> int:
-    """By name, in any case, or by position."""
+    """The column that an option asks for: by name, in any case, or by position."""
     names, options = list(table.names or ()), table.options
     if isinstance(wanted, str):
         for same in (str, key):

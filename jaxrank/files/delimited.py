@@ -1,13 +1,13 @@
 """From the lines of a text file to columns of text."""
 
 import re
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from jaxrank.base.limits import MAX_LINE
 from jaxrank.files.arrow import to_arrow, to_numpy
 from jaxrank.files.edges import counted
 from jaxrank.files.layout import (
@@ -21,9 +21,8 @@ from jaxrank.files.layout import (
 from jaxrank.files.options import Options
 from jaxrank.files.table import Table
 from jaxrank.files.vocabulary import MARKERS
-from jaxrank.limits import MAX_LINE
 
-BLOCK = 2**22  # bytes
+BLOCK = 2**22  # Arrow parses this many bytes at a time.
 QUOTED = r'"(?:[^"]++|"")*+"'
 
 
@@ -31,10 +30,10 @@ def read_table(text: str, layout: Layout, options: Options) -> Table:
     """One row for each line that is not empty, a comment or refused."""
     body, layout, notes = cleaned(text, layout, options)
     columns, misfits = _parse(body, layout, threads=True)
-    if misfits:  # on one thread, they come with their numbers
+    if misfits:  # Only on one thread does Arrow give the numbers of these rows.
         columns, misfits = _parse(body, layout, threads=False)
     first = layout.start.number
-    lines: Any = range(first, first + len(columns[0]) + len(misfits))
+    lines: range | np.ndarray = range(first, first + len(columns[0]) + len(misfits))
     numbers = [row.number - 1 for row in misfits]
     if '"' in body and len(lines) != body.count("\n"):
         breaks = np.zeros(len(lines), np.int64)
@@ -66,7 +65,7 @@ def read_table(text: str, layout: Layout, options: Options) -> Table:
 
 
 def _cure_for_misfits(body: str, layout: Layout, options: Options, none_fits: bool) -> str:
-    """Only an option that suits the rows."""
+    """Advice on rows with the wrong number of fields. It names only an option that suits them."""
     if options.flag_prefix or layout.form != "table":
         return ""
     if layout.names:
@@ -85,11 +84,13 @@ def _cure_for_misfits(body: str, layout: Layout, options: Options, none_fits: bo
     return ""
 
 
-def _parse(body: str, layout: Layout, threads: bool) -> tuple[list[Any], list[Any]]:
+def _parse(
+    body: str, layout: Layout, threads: bool
+) -> tuple[list[pa.ChunkedArray], list[pyarrow.csv.InvalidRow]]:
     """The columns, and the rows that have another number of fields."""
     names, misfits = [*map(str, range(layout.width))], []
 
-    def set_aside(row: Any) -> str:
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
         misfits.append(row)
         return "skip"
 
@@ -116,7 +117,7 @@ def _parse(body: str, layout: Layout, threads: bool) -> tuple[list[Any], list[An
 
 
 def cleaned(text: str, layout: Layout, options: Options) -> tuple[str, Layout, list[str]]:
-    """From the first edge on, line for line, as plain CSV. With its layout, and notes on it."""
+    """The text from the first edge on as plain CSV, line for line, with its layout and notes."""
     body, comments = text[layout.start.offset :], len(layout.comments)
     if len(layout.delimiter) > 1:
         body, layout = body.replace(layout.delimiter, UNUSED), layout._replace(delimiter=UNUSED)

@@ -1,35 +1,35 @@
 """Listed edges, merged into a matrix."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array
 
+from jaxrank.base.limits import check_size
 from jaxrank.files.options import Options
-from jaxrank.labels import Labels
-from jaxrank.limits import check_size
+from jaxrank.graphs.labels import Labels
 
 
 class Listing(NamedTuple):
     """Edges as they were listed."""
 
-    rows: NDArray[Any]
-    cols: NDArray[Any]
+    rows: np.ndarray
+    cols: np.ndarray
     weights: NDArray[np.float64] | None
-    names: tuple[Labels, Labels]  # one object twice, unless the graph is bipartite
-    both_ways: bool | NDArray[np.bool_]  # for all the edges, or for each
+    names: tuple[Labels, Labels]  # These are one object twice, unless the graph is bipartite.
+    both_ways: bool | NDArray[np.bool_]  # It is one answer for all the edges, or one for each.
     notes: Sequence[str] = ()
 
 
 class Network(NamedTuple):
     matrix: csr_array
     names: tuple[Labels, Labels]
-    summary: str  # how the input was understood
+    summary: str  # It says how the input was understood.
     # With one set of labels: which nodes are listed as sources, and which as targets.
     ends: tuple[NDArray[np.bool_], NDArray[np.bool_]] | None = None
-    is_settled: bool = True  # something shows whether there are two kinds of node or one
+    is_settled: bool = True  # Something shows whether there are two kinds of node or one.
 
 
 def counted(count: int, noun: str) -> str:
@@ -42,7 +42,7 @@ def merged(listing: Listing, options: Options) -> Network:
     shape, weights = (len(names[0]), len(names[1])), None if options.unweighted else weights
     check_size("the graph", rows=shape[0], columns=shape[1], edges=len(rows))
 
-    def part(chosen: Any) -> tuple[Any, Any, Any]:
+    def part(chosen: bool | np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         return rows[chosen], cols[chosen], None if weights is None else weights[chosen]
 
     mirrored = 0
@@ -77,14 +77,16 @@ def merged(listing: Listing, options: Options) -> Network:
     )
 
 
-def _summed(rows: Any, cols: Any, weights: Any, shape: tuple[int, int]) -> csr_array:
+def _summed(
+    rows: np.ndarray, cols: np.ndarray, weights: np.ndarray | None, shape: tuple[int, int]
+) -> csr_array:
     weights = np.ones(len(rows), np.int32) if weights is None else weights
     ends = rows.astype(np.int32, copy=False), cols.astype(np.int32, copy=False)
     return coo_array((weights, ends), shape=shape).tocsr()
 
 
 def _symmetric(
-    rows: Any, cols: Any, weights: Any, labels: Labels, options: Options
+    rows: np.ndarray, cols: np.ndarray, weights: np.ndarray | None, labels: Labels, options: Options
 ) -> tuple[csr_array, int, int]:
     """The matrix, its number of edges, and how many of those were listed both ways."""
     low, high, shape = np.minimum(rows, cols), np.maximum(rows, cols), (len(labels), len(labels))
@@ -103,9 +105,13 @@ def _symmetric(
             f"such as {a!r}–{b!r} with {there[at]:g} and {back[at]:g}; say how to merge them, with "
             f"{options.say('merge')} sum, max, min or mean"
         )
-    ways: dict[Any, Any] = {"sum": np.add, "min": np.minimum, "mean": lambda a, b: (a + b) / 2}
+    ways: dict[str | None, Callable[..., np.ndarray]] = {
+        "sum": np.add,
+        "min": np.minimum,
+        "mean": lambda a, b: (a + b) / 2,
+    }
     values = np.where(twice, ways.get(options.merge, np.maximum)(there, back), there + back)
-    apart = counts.row != counts.col  # a loop counts once
+    apart = counts.row != counts.col  # A loop counts once.
     matrix = _summed(
         np.r_[counts.row, counts.col[apart]],
         np.r_[counts.col, counts.row[apart]],

@@ -1,15 +1,18 @@
 """From Parquet, a DataFrame or a dict of columns to a table of plain columns."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jaxrank.base.limits import check_expansion, check_size
 from jaxrank.files.options import Options
 from jaxrank.files.table import Table
-from jaxrank.labels import as_list
-from jaxrank.limits import check_expansion, check_size
+from jaxrank.graphs.labels import as_list
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 def parquet_table(data: bytes, options: Options) -> Table:
@@ -33,8 +36,8 @@ def parquet_table(data: bytes, options: Options) -> Table:
     return replace(_table(table.columns, table.column_names, options), objects={})
 
 
-def frame_table(frame: Any, options: Options) -> Table:
-    """Of pandas, a dict of columns, or anything else that Arrow makes a table of."""
+def frame_table(frame: "DataFrame", options: Options) -> Table:
+    """From a DataFrame, a dict of columns, or anything else that Arrow makes a table of."""
     if not hasattr(frame, "items"):
         table = pa.table(frame)
         return _table(table.columns, table.column_names, options)
@@ -46,15 +49,15 @@ def frame_table(frame: Any, options: Options) -> Table:
     return _table(columns, None if is_numbered else list(map(str, names)), options)
 
 
-def _table(columns: list[Any], names: list[str] | None, options: Options) -> Table:
+def _table(columns: list[pa.ChunkedArray], names: list[str] | None, options: Options) -> Table:
     rows = range(options.as_flags, options.as_flags + (len(columns[0]) if columns else 0))
     table = Table([], names, rows, options)
     table.columns = [_plain(column, at, table) for at, column in enumerate(columns)]
     return table
 
 
-def _plain(column: Any, at: int, table: Table) -> Any:
-    """Of text, numbers or times. Any other label becomes text, which the table maps back to it."""
+def _plain(column: pa.ChunkedArray, at: int, table: Table) -> pa.ChunkedArray:
+    """A column of text, numbers or times. Other labels become text, which `objects` maps back."""
     try:
         is_arrow = isinstance(column, pa.ChunkedArray)
         values = column if is_arrow else pa.array(column)
@@ -75,14 +78,14 @@ def _plain(column: Any, at: int, table: Table) -> Any:
     return pa.chunked_array([pa.array(text, pa.large_string())])
 
 
-def _decoded(chunk: Any) -> Any:
+def _decoded(chunk: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(chunk.type):
         return _decoded(chunk.dictionary).take(chunk.indices)
     is_text = chunk.type in (pa.string_view(), pa.binary(), pa.large_binary())
     return chunk.cast(pa.large_string()) if is_text else chunk
 
 
-def _text_size(chunk: Any) -> int:
+def _text_size(chunk: pa.Array) -> int:
     if not pa.types.is_dictionary(chunk.type) or pa.types.is_primitive(chunk.type.value_type):
         return 0
     return pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices)).as_py() or 0

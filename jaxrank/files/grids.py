@@ -7,13 +7,13 @@ from jaxrank.files.header import MOST_TITLE_LINES
 from jaxrank.files.options import Options
 from jaxrank.files.vocabulary import MISSING, is_number, named_ends
 
-WIDEST_LIST = 4  # columns of numbers: two ends, a weight and a time
+WIDEST_LIST = 4  # A list has at most this many columns of numbers: two ends, a weight and a time.
 
 Cells = Sequence[Sequence[str]]
 
 
 def is_matrix(cells: Cells, is_whole: bool, options: Options) -> bool:
-    """By the `cells` of the first rows, which may be the whole file. In doubt, this asks."""
+    """Tell from the `cells` of the first rows, which may be the whole file. In doubt, ask."""
     if options.matrix is not None or options.source is not None or options.weight is not None:
         return bool(options.matrix)
     top, *body = cells
@@ -22,7 +22,7 @@ def is_matrix(cells: Cells, is_whole: bool, options: Options) -> bool:
     is_grid = len(body) > 1 and len(top) in (width - 1, width) and {width} == set(map(len, body))
     if not is_grid or width < 3 or named_ends(top):
         return False
-    if not any(row[-1] for row in cells):  # each line ends in its delimiter
+    if not any(row[-1] for row in cells):  # Each line ends in its delimiter.
         return is_matrix([row[:-1] for row in cells], is_whole, options)
 
     labels, has_corner = [row[0] for row in body], len(top) < width or not top[0]

@@ -10,7 +10,8 @@ from jaxrank.files.text import Line
 from jaxrank.files.vocabulary import MARKERS, is_number, means
 
 MOST_TITLE_LINES = 10
-NODE = "(node|label|seed|name|gene|protein|user|item)s?(id|symbol)?|id|symbol"  # heads seeds
+# These words head a column of seeds.
+NODE = "(node|label|seed|name|gene|protein|user|item)s?(id|symbol)?|id|symbol"
 
 
 class Top(NamedTuple):
@@ -22,10 +23,10 @@ class Top(NamedTuple):
     delimiter: str
     width: int
     options: Options
-    nodes: Container[str] | None  # of the graph, if these rows are seeds
+    nodes: Container[str] | None  # If the rows are seeds, these are the graph's labels.
 
     def header(self) -> int | None:
-        """Its place among the rows. Those above it are a title."""
+        """The place of the header among the rows, if there is one. Those above it are a title."""
         options, near = self.options, range(min(len(self.rows), MOST_TITLE_LINES + 1))
         if self.nodes is not None:
             return self.header_of_seeds(near, self.nodes)
@@ -34,7 +35,8 @@ class Top(NamedTuple):
                 return at
         at = next(filter(self.is_full, near), 0)
         cells, numbering = list(self.cells[at]), [*map(str, range(self.width))]
-        if options.header or cells == ["", *numbering[:-1]]:  # as pandas writes unnamed columns
+        # The second is how pandas writes columns that have no names.
+        if options.header or cells == ["", *numbering[:-1]]:
             return at
 
         like_an_edge, above_numbers = self.is_like_an_edge(at), self.is_above_numbers(at)
@@ -81,7 +83,7 @@ class Top(NamedTuple):
         return bool(is_header and is_apart and is_numbered)
 
     def is_header_of_sif(self) -> bool:
-        """SIF has none, but some writers add one. None of its words would come again."""
+        """SIF has no header, but some writers add one, none of whose words then comes again."""
         top, *body = self.cells
         below = {cell for row in body for cell in row}
         repeats = len({row[1] for row in body if len(row) > 1}) < len(body)

@@ -6,26 +6,28 @@ from collections import Counter
 from collections.abc import Container, Sequence
 from typing import Literal, NamedTuple
 
+from jaxrank.base.limits import MAX_COLUMNS, MAX_PREAMBLE
 from jaxrank.files import vocabulary
 from jaxrank.files.grids import is_matrix, matrix_names, title_above_matrix
 from jaxrank.files.header import Top
 from jaxrank.files.options import Options
 from jaxrank.files.text import Line, check_lines, lines_of
 from jaxrank.files.vocabulary import MARKERS, Declared, is_number, means
-from jaxrank.limits import MAX_COLUMNS, MAX_PREAMBLE
 
-SAMPLE, SAMPLE_CHARACTERS = 200, 2**20  # the rows that are looked at, and the most text in them
-UNUSED = "\x01"  # stands in for a delimiter of two characters, and for none at all
-RELATION = "p[pdrm]|rc|cr|gl|mp"  # Cytoscape's codes, in the middle of a line of SIF
+# The layout is told from this many rows, or from fewer if they hold this much text.
+SAMPLE, SAMPLE_CHARACTERS = 200, 2**20
+UNUSED = "\x01"  # This stands in for a delimiter of two characters, and for none at all.
+# These are Cytoscape's codes, which stand in the middle of a line of SIF.
+RELATION = "p[pdrm]|rc|cr|gl|mp"
 
 
 class Layout(NamedTuple):
-    start: Line  # the first row below any header
-    delimiter: str  # a space stands for any run of spaces and tabs
+    start: Line  # This is the first row below any header.
+    delimiter: str  # A space stands for any run of spaces and tabs.
     width: int
     names: Sequence[str] | None
     declared: Declared
-    comments: Sequence[Line]  # above the start
+    comments: Sequence[Line]  # These are the ones above the start.
     title_lines: int = 0
     form: Literal["table", "matrix", "adjacency", "sif"] = "table"
 
@@ -44,7 +46,7 @@ def cells_of(line: str, delimiter: str) -> list[str]:
 
 
 def is_plainly_a_comment(line: str) -> bool:
-    """`#python` is not, since it could be a label."""
+    """A line such as `# note` is. One such as `#python` is not, since that could be a label."""
     return re.match(r" *([#%]([ #%]|[-=*]{2}|$)|%(a?sym|bip) )", line) is not None
 
 
@@ -57,7 +59,7 @@ def is_url_encoded(line: str, comments: Sequence[Line]) -> bool:
 def find_layout(
     text: str, options: Options, is_sif: bool = False, nodes: Container[str] | None = None
 ) -> Layout:
-    """Of a list of edges, or of a list of seeds from among `nodes`."""
+    """Find the layout of a list of edges, or of a list of seeds from among `nodes`."""
     check_lines(text)
     comments, rows = _head(text, options)
     declared = vocabulary.declared_by_comments([x.text for x in comments if x < rows[0]])
@@ -205,7 +207,7 @@ def _delimiter(rows: Sequence[Line], options: Options) -> str:
 
 
 def _delimiter_of_seeds(rows: Sequence[Line], nodes: Container[str]) -> str:
-    """The one by which the most rows name a node. A label may hold any, so none comes first."""
+    """Take the delimiter by which most rows name a node. On a tie, lines are left whole."""
 
     def naming_rows(delimiter: str) -> int:
         return sum(any(x in nodes for x in cells_of(row.text, delimiter)) for row in rows)

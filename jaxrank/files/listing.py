@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,15 +21,15 @@ from jaxrank.files.options import Options
 from jaxrank.files.sides import shows_one_kind, stated_sides
 from jaxrank.files.table import Table
 from jaxrank.files.weights import read_weights
-from jaxrank.labels import Labels, as_names
+from jaxrank.graphs.labels import Labels, as_names
 
-SCIENTIFIC = r"[1-9](\.\d{1,4})?e\+(0[5-9]|1[0-5])"  # as R writes 100000
+SCIENTIFIC = r"[1-9](\.\d{1,4})?e\+(0[5-9]|1[0-5])"  # R writes 100000 as 1e+05.
 
 
 class Coded(NamedTuple):
     """A column as its distinct labels, and each row's place among them."""
 
-    labels: Any
+    labels: pa.Array
     codes: NDArray[np.int32]
 
 
@@ -60,7 +60,7 @@ def from_table(table: Table, as_text: bool) -> Network:
             raise ValueError("it has no edges: every row is bad")
         sides = [_coded(side.labels.take(side.codes[kept]), as_text) for side in sides]
         weights = None if weights is None else weights[kept]
-        both_ways = both_ways[kept] if np.ndim(both_ways) else both_ways
+        both_ways = both_ways[kept] if isinstance(both_ways, np.ndarray) else both_ways
     return _network(table, _with_one_spelling(sides) if are_numbers else sides, weights, both_ways)
 
 
@@ -98,7 +98,7 @@ def from_grid(table: Table) -> Network:
     has_labels = not names[0] if names else kind(table, 0) == "text"
     row_labels = [x.strip() for x in columns.pop(0).to_pylist()] if has_labels else None
     col_labels = list(names[has_labels:] if names else map(str, range(len(columns))))
-    if col_labels[-1] == "":  # each line ends in its delimiter
+    if col_labels[-1] == "":  # Each line ends in its delimiter.
         del col_labels[-1], columns[-1]
     if row_labels is None or (not names and count == len(columns)):
         same = row_labels or col_labels
@@ -106,7 +106,8 @@ def from_grid(table: Table) -> Network:
             (same, same) if count == len(columns) else (list(map(str, range(count))), col_labels)
         )
     is_one_kind = table.options.bipartite is False and len(row_labels) == len(col_labels)
-    if is_one_kind and not set(row_labels) & set(col_labels):  # as R's 1, 2, 3 and V1, V2, V3
+    # R labels the rows 1, 2, 3 and the same columns V1, V2, V3.
+    if is_one_kind and not set(row_labels) & set(col_labels):
         col_labels = row_labels
     for axis in (row_labels, col_labels):
         if len(set(axis) - {""}) != len(axis):
@@ -127,11 +128,11 @@ def from_grid(table: Table) -> Network:
     return _network(table, sides, weights[kept], _both_ways(table, ()))
 
 
-def _coded(column: Any, as_text: bool) -> Coded:
+def _coded(column: pa.ChunkedArray, as_text: bool) -> Coded:
     labels, codes = dictionary_encode(column)
     if pa.types.is_floating(labels.type):
         labels = pc.if_else(pc.is_nan(labels), None, labels)
-        with suppress(pa.ArrowInvalid):  # pandas makes floats of ids once one is missing
+        with suppress(pa.ArrowInvalid):  # pandas makes floats of ids once one is missing.
             labels = labels.cast(pa.int64()) if as_text else labels
     if as_text or is_text(labels):
         trimmed = pc.utf8_trim_whitespace(labels.cast(pa.large_string()))
@@ -142,7 +143,7 @@ def _coded(column: Any, as_text: bool) -> Coded:
 
 
 def _are_whole_numbers(sides: list[Coded]) -> bool:
-    """All the labels are, however pandas or R spelled them, but for any that stand for none."""
+    """Whether each label is a whole number, in any spelling of pandas or R, or else is missing."""
     pattern = rf"^(-?\d+(\.0)?|{SCIENTIFIC}|{vocabulary.MISSING}|)$"
     labels = [side.labels.drop_null() for side in sides]
     if not all(map(is_text, labels)) or all(pc.all(pc.ascii_is_decimal(x)).as_py() for x in labels):
@@ -154,7 +155,7 @@ def _are_whole_numbers(sides: list[Coded]) -> bool:
 
 
 def _with_one_spelling(sides: list[Coded]) -> list[Coded]:
-    """Of whole numbers: as digits alone."""
+    """Spell labels that are whole numbers with digits alone."""
 
     def respelled(side: Coded) -> Coded:
         labels = pc.replace_substring_regex(side.labels, r"\.0$", "")
@@ -170,7 +171,7 @@ def _with_one_spelling(sides: list[Coded]) -> list[Coded]:
 def _reject_bad_labels(
     table: Table, sides: list[Coded], ends: tuple[int, int], are_numbers: bool
 ) -> None:
-    def where(side: Coded, pattern: str) -> Any:
+    def where(side: Coded, pattern: str) -> np.ndarray | np.bool_:
         if not is_text(side.labels):
             return np.False_
         bad = matches(
@@ -186,7 +187,7 @@ def _reject_bad_labels(
             empty |= missing[side.codes]
     table.reject_where(empty, "a name is empty")
     if table.delimiter is not None:
-        broken = where(sides[0], "\n") | where(sides[1], "\n")
+        broken = np.asarray(where(sides[0], "\n") | where(sides[1], "\n"))
         table.reject_where(
             broken, "a quoted name runs over the line's end", "close the quote", are_edges=True
         )
@@ -197,8 +198,8 @@ def _reject_bad_labels(
         table.reject_where(np.logical_and(first, second), "the header comes again")
 
 
-def _both_ways(table: Table, ends: Sequence[int]) -> Any:
-    """By the user, or else by Gephi's column of types, or else by the file's own account."""
+def _both_ways(table: Table, ends: Sequence[int]) -> bool | np.ndarray:
+    """Which edges are undirected: by the user, by Gephi's column of types, or by the format."""
     if table.options.undirected is not None:
         return table.options.undirected
     for i, name in enumerate(table.names or ()):
@@ -214,10 +215,12 @@ def _both_ways(table: Table, ends: Sequence[int]) -> Any:
     return bool(table.declared.undirected)
 
 
-def _network(table: Table, sides: Sequence[Coded], weights: Any, both_ways: Any) -> Network:
+def _network(
+    table: Table, sides: Sequence[Coded], weights: np.ndarray | None, both_ways: bool | np.ndarray
+) -> Network:
     (sources, targets), options, stated = sides, table.options, stated_sides(table)
 
-    def named(labels: Any) -> Labels:
+    def named(labels: pa.Array) -> Labels:
         if pa.types.is_integer(labels.type):
             return Labels(len(labels), to_numpy(labels))
         names = labels.to_pylist()
@@ -256,8 +259,8 @@ def _network(table: Table, sides: Sequence[Coded], weights: Any, both_ways: Any)
     return Network(matrix, names, summary, ends, is_settled)
 
 
-def _joined(sources: Any, targets: Any, options: Options) -> Any:
-    """In one type that holds both exactly."""
+def _joined(sources: pa.Array, targets: pa.Array, options: Options) -> pa.ChunkedArray:
+    """The sources and then the targets, in one type that holds both exactly."""
     if sources.type == targets.type:
         return pa.chunked_array([sources, targets])
     if all(pa.types.is_integer(x.type) or pa.types.is_floating(x.type) for x in (sources, targets)):

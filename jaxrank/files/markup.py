@@ -2,19 +2,23 @@
 
 import io
 import re
-from typing import Any
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxrank.extras import need
+from jaxrank.base.extras import need
 from jaxrank.files.edges import Listing, Network, merged
 from jaxrank.files.options import Options
 from jaxrank.files.pajek import Parsed, parse_pajek
 from jaxrank.files.table import Table
 from jaxrank.files.text import check_lines
-from jaxrank.labels import Labels, as_names
+from jaxrank.graphs.labels import Labels, as_names
 
-HEAD = 2**16  # characters, in which a format must show itself
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+HEAD = 2**16  # A format must show itself within this many characters.
 GML_START = r"(?m)^ *graph\s*\[(?=\s*\w+\s)"
 SIGNATURES = {
     "GraphML": r"\A\s*<(?s:.*)(?<=<)graphml[\s>]",
@@ -69,12 +73,12 @@ def from_markup(name: str, text: str, options: Options) -> Network:
     return network._replace(ends=(is_source, is_target))
 
 
-def _second_side(parsed: Parsed) -> set[Any]:
-    """By networkx's attribute or igraph's, if every node has it and every edge crosses over."""
+def _second_side(parsed: Parsed) -> set[Hashable]:
+    """The nodes that networkx's attribute or igraph's marks, if every edge leads to one."""
     for attribute in ("bipartite", "type"):
         values = {node: about.get(attribute) for node, about in parsed.nodes.items()}
         if all(x in (0, 1, "0", "1") for x in values.values()):
-            second = {node for node, x in values.items() if int(x or 0)}
+            second = {node for node, x in values.items() if x in (1, "1")}
             if all((a in second) != (b in second) for a, b, _ in parsed.edges):
                 return second
     return set()
@@ -141,8 +145,8 @@ def _plain_gexf(text: str) -> str:
     return text.replace(' type="undirected"', ' type="mutual"')
 
 
-def _weights(parsed: Parsed, options: Options) -> tuple[Table, Any]:
-    """By the rule for a table, with a column for each attribute of the edges."""
+def _weights(parsed: Parsed, options: Options) -> tuple[Table, np.ndarray | None]:
+    """Find the weights as in a table, with a column for each attribute of the edges."""
     from jaxrank.files.arrow import to_arrow
     from jaxrank.files.columns import choose_weight
     from jaxrank.files.weights import read_weights
@@ -150,9 +154,9 @@ def _weights(parsed: Parsed, options: Options) -> tuple[Table, Any]:
     names = list(dict.fromkeys(name for *_, about in parsed.edges for name in about))
     names = [name for name in names if name != "networkx_key"]
 
-    def column(name: str, missing: str) -> Any:
-        missing = parsed.defaults.get(name, missing)
-        return to_arrow([str(about.get(name, missing)) for *_, about in parsed.edges])
+    def column(name: str, missing: str) -> "pa.Array":
+        default = parsed.defaults.get(name, missing)
+        return to_arrow([str(about.get(name, default)) for *_, about in parsed.edges])
 
     places = range(1, len(parsed.edges) + 1)
     table = Table([column(name, "") for name in names], names, places, options, unit="edge")
@@ -162,7 +166,7 @@ def _weights(parsed: Parsed, options: Options) -> tuple[Table, Any]:
     return table, read_weights(table, weight)
 
 
-def _labels(side: list[Any], parsed: Parsed) -> Labels:
+def _labels(side: list[Hashable], parsed: Parsed) -> Labels:
     """A node's id, unless the ids are serial numbers and every node has a name of its own."""
     names = ids = list(map(str, side))
     for attribute in ("name", "label"):

@@ -5,18 +5,17 @@ import math
 import re
 import zipfile
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import scipy.io
 import scipy.sparse
 
+from jaxrank.base.limits import check_declared, check_expansion
 from jaxrank.files.edges import Listing, Network, merged
 from jaxrank.files.options import Options
 from jaxrank.files.table import Table
 from jaxrank.files.text import DAMAGE, check_lines
-from jaxrank.labels import Labels, as_names
-from jaxrank.limits import check_declared, check_expansion
+from jaxrank.graphs.labels import Labels, as_names
 
 
 def from_npz(data: bytes, options: Options) -> Network:
@@ -84,7 +83,7 @@ def from_matrix_market(text: str, options: Options) -> Network:
 
 
 def _network(
-    matrix: Any,
+    matrix: scipy.sparse.coo_array,
     symmetric: bool,
     lines: Sequence[int] | None,
     options: Options,
@@ -108,7 +107,7 @@ def _network(
             are_edges=True,
         )
     kept = table.kept()
-    if options.unweighted:  # a stored zero is no edge
+    if options.unweighted:  # A stored zero is no edge.
         kept = weights != 0
     if kept is not None:
         rows, cols, weights = rows[kept], cols[kept], weights[kept]

@@ -1,7 +1,7 @@
 """What a user can say about a file, and how a message asks for it."""
 
-from dataclasses import dataclass, fields
-from typing import Any, Literal, Self, get_args
+from dataclasses import dataclass
+from typing import Literal, get_args
 
 Merge = Literal["sum", "max", "min", "mean"]
 
@@ -26,8 +26,8 @@ class Options:
     encoding: str = "utf-8"
     adjacency: bool = False
     matrix: bool | None = None
-    as_flags: bool = False  # they came from a command line, where columns count from 1
-    flag_prefix: str = ""  # as in --seeds-header
+    as_flags: bool = False  # They came from a command line, where columns count from 1.
+    flag_prefix: str = ""  # It follows the dashes of each flag, as "seeds-" does in --seeds-header.
 
     def __post_init__(self) -> None:
         if self.weight is not None and self.unweighted:
@@ -50,14 +50,7 @@ class Options:
             if not valid:
                 raise ValueError(f"{self.say(name)} must be {wanted}, not {getattr(self, name)!r}")
 
-    @classmethod
-    def checked(cls, **given: Any) -> Self:
-        known = [field.name for field in fields(cls) if "flag" not in field.name]
-        if unknown := given.keys() - set(known):
-            raise TypeError(f"{min(unknown)!r} is not an option; they are {', '.join(known)}")
-        return cls(**given)
-
-    def say(self, name: str, value: Any = ...) -> str:
+    def say(self, name: str, value: object = ...) -> str:
         """An option as this user would write it."""
         if not self.as_flags:
             return f"{name}=" + ("" if value is ... else repr(value))

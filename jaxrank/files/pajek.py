@@ -5,18 +5,19 @@ number, and needs a line for each vertex.
 """
 
 import re
-from typing import Any, NamedTuple
+from collections.abc import Hashable
+from typing import NamedTuple
 
-from jaxrank.limits import check_declared
+from jaxrank.base.limits import check_declared
 
 
 class Parsed(NamedTuple):
     """A graph whose nodes and edges have attributes."""
 
-    nodes: dict[Any, dict[str, Any]]  # by id
-    edges: list[tuple[Any, Any, dict[str, Any]]]
+    nodes: dict[Hashable, dict[str, object]]  # Each node's attributes are under its id.
+    edges: list[tuple[Hashable, Hashable, dict[str, object]]]
     both_ways: list[bool]
-    defaults: dict[str, Any]  # of the edges' attributes
+    defaults: dict[str, object]  # These hold for an edge that lacks an attribute.
 
 
 def parse_pajek(text: str) -> Parsed:
@@ -52,8 +53,10 @@ def parse_pajek(text: str) -> Parsed:
     return found
 
 
-def _vertices(counts: list[int], lines: int) -> dict[str, dict[str, Any]]:
+def _vertices(counts: list[int], lines: int) -> dict[Hashable, dict[str, object]]:
     """A second count is that of the first of two modes."""
     check_declared(counts[0], counts[0], lines)
-    sides = [{"bipartite": side} if len(counts) == 2 else {} for side in (0, 1)]
+    sides: list[dict[str, object]] = [
+        {"bipartite": side} if len(counts) == 2 else {} for side in (0, 1)
+    ]
     return {str(i): sides[i > counts[-1]] for i in range(1, counts[0] + 1)}

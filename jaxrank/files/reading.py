@@ -1,17 +1,22 @@
 """From a file of any format, a DataFrame or a networkx graph to a `Network`."""
 
 import re
+from collections.abc import Hashable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxrank.extras import need
+from jaxrank.base.extras import need
 from jaxrank.files.edges import Listing, Network, merged
 from jaxrank.files.markup import from_markup, markup_format
 from jaxrank.files.options import Options
 from jaxrank.files.text import decode, naming, read_bytes
-from jaxrank.labels import Labels, as_names
+from jaxrank.graphs.labels import Labels, as_names
+
+if TYPE_CHECKING:
+    import networkx as nx
+    from pandas import DataFrame
 
 
 def read_file(path: Path, options: Options) -> Network:
@@ -55,14 +60,16 @@ def _read(path: Path, options: Options) -> Network:
     return listing.from_grid(table) if found.form == "matrix" else listing.from_table(table, True)
 
 
-def read_frame(frame: Any, options: Options) -> Network:
+def read_frame(frame: "DataFrame", options: Options) -> Network:
     need("pyarrow", "from_edges")
     from jaxrank.files import frames, listing
 
     return listing.from_table(frames.frame_table(frame, options), as_text=False)
 
 
-def read_networkx(graph: Any, weight: str | None, rows: Any) -> Network:
+def read_networkx(
+    graph: "nx.Graph", weight: str | None, rows: Iterable[Hashable] | None
+) -> Network:
     nodes = list(graph)
     if rows is None:
         names = (Labels(len(nodes), as_names(nodes)),) * 2
@@ -91,5 +98,5 @@ def read_networkx(graph: Any, weight: str | None, rows: Any) -> Network:
     return merged(Listing(sources, targets, weights, names, both_ways), Options(merge="sum"))
 
 
-def _is_weight(value: Any) -> bool:
+def _is_weight(value: object) -> bool:
     return hasattr(value, "__float__") and 0 <= float(value) < np.inf

@@ -15,7 +15,7 @@ from jaxrank.files.table import Table
 from jaxrank.files.text import decode, naming, read_bytes
 from jaxrank.files.vocabulary import MARKERS, UNNAMED, WEIGHT, means
 from jaxrank.files.weights import read_weights
-from jaxrank.labels import Labels
+from jaxrank.graphs.labels import Labels
 
 
 class _Nodes:
@@ -61,7 +61,7 @@ def read_seeds(
 
 
 def _label_column(table: Table, nodes: _Nodes) -> int:
-    """The one that names nodes. A column of numbers may do so by chance."""
+    """Find the column that names nodes. A column of numbers may do so by chance."""
     names, weight = table.names or ["column"] * len(table.columns), table.options.weight
     found = [
         i
@@ -71,7 +71,8 @@ def _label_column(table: Table, nodes: _Nodes) -> int:
     ]
     if texts := [i for i in found if kind(table, i) == "text"]:
         found = texts
-    elif not table.names and len(table.columns) <= 2:  # a label, and then its weight
+    # With no header, a label comes before its weight.
+    elif not table.names and len(table.columns) <= 2:
         return 0
     elif any(means(names[i], NODE) for i in found):
         found = [i for i in found if not means(names[i], UNNAMED)]

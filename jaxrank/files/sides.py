@@ -1,13 +1,17 @@
 """The one rule for whether two columns of labels are one kind of node or two."""
 
 import re
-from typing import Any
+from typing import TYPE_CHECKING
 
 from jaxrank.files.options import Options
 from jaxrank.files.table import Table
 
-SAMPLE = 1000  # labels
-ENOUGH_SHARED = 0.1  # of the smaller column's labels; a user may happen to have a film's name
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+SAMPLE = 1000  # This many of the shared labels are looked at.
+# It takes this share of the smaller column's labels, since a user may have a film's name.
+ENOUGH_SHARED = 0.1
 
 
 def stated_sides(table: Table) -> bool | None:
@@ -16,7 +20,7 @@ def stated_sides(table: Table) -> bool | None:
     return table.declared.bipartite if said is None else said
 
 
-def shows_one_kind(table: Table, shared: Any, fewest: int) -> bool:
+def shows_one_kind(table: Table, shared: "pa.Array", fewest: int) -> bool:
     """Where nothing is stated: whether the labels that are `shared` by both columns settle it.
 
     A name in both columns is one node. A number in both may be user 1 and item 1. If it is not

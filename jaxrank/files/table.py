@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,25 +11,42 @@ from jaxrank.files.edges import counted
 from jaxrank.files.options import Options
 from jaxrank.files.vocabulary import Declared
 
-MOST_NAMED = 10  # lines in a message
-RARE = 0.02  # of the rows
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+MOST_NAMED = 10  # A message names at most this many lines.
+RARE = 0.02  # Bad rows that hold edges are rare up to this share of all the rows.
 
 
 @dataclass
 class Table:
-    columns: Sequence[Any]  # Arrow arrays
+    """The rows of an input, and all that has been learned about it.
+
+    Attributes:
+        columns: The values.
+        names: The header, if there is one.
+        places: Each row's line in a text file, or else its position.
+        options: What the user said.
+        declared: What the file says of itself.
+        delimiter: What splits the fields, or None if it is no text file.
+        unit: What a message calls a place.
+        notes: The parts of the summary.
+        skipped: The places of the bad rows.
+        nested: The columns whose values cannot be labels.
+        objects: Labels of other types, by the text that stands for them.
+    """
+
+    columns: Sequence["pa.ChunkedArray"]
     names: Sequence[str] | None
-    places: Sequence[int] | NDArray[Any]  # each row's line in a text file, or else its position
+    places: Sequence[int] | np.ndarray
     options: Options
     declared: Declared = field(default_factory=Declared)
-    delimiter: str | None = None  # None: it is no text file
-    unit: str = "row"  # what a place is
+    delimiter: str | None = None
+    unit: str = "row"
     notes: list[str] = field(default_factory=list)
-    skipped: set[int] = field(default_factory=set)  # the places of the bad rows
-    nested: set[int] = field(default_factory=set)  # the columns whose values cannot be labels
-    objects: dict[str, Any] = field(
-        default_factory=dict
-    )  # labels, by the text that stands for them
+    skipped: set[int] = field(default_factory=set)
+    nested: set[int] = field(default_factory=set)
+    objects: dict[str, object] = field(default_factory=dict)
 
     def reject(
         self, places: Sequence[int], fault: str, cure: str = "", *, are_edges: bool = False

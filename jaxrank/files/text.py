@@ -12,16 +12,16 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import IO, Any, BinaryIO, NamedTuple
 
+from jaxrank.base.limits import MAX_LINE, check_expansion
 from jaxrank.files.options import Options
-from jaxrank.limits import MAX_LINE, check_expansion
 
 STANDARD_INPUT = Path("-")
-PIECE = 2**22  # bytes unpacked at a time
+PIECE = 2**22  # This many bytes are unpacked at a time.
 
 
-def _open_zip(packed: BinaryIO) -> Any:
+def _open_zip(packed: BinaryIO) -> IO[bytes]:
     archive = zipfile.ZipFile(packed)
     names = [x for x in archive.namelist() if not x.endswith("/") and "__MACOSX" not in x]
     if len(names) != 1:
@@ -51,7 +51,7 @@ def naming(path: Path) -> Iterator[None]:
 
 
 def read_bytes(path: Path) -> bytes:
-    """Decompressed, if its suffix says so."""
+    """The contents of the file, decompressed if its suffix says so."""
     data = sys.stdin.buffer.read() if path == STANDARD_INPUT else path.read_bytes()
     if data and path.suffix.lower() in PACKINGS:
         data = _unpacked(data, PACKINGS[path.suffix.lower()][0])
@@ -67,7 +67,7 @@ def read_bytes(path: Path) -> bytes:
     return data
 
 
-def _unpacked(data: bytes, opener: Callable[[BinaryIO], Any]) -> bytes:
+def _unpacked(data: bytes, opener: Callable[[BinaryIO], IO[bytes]]) -> bytes:
     """The limit is held against what has been read so far, so that a refusal comes early."""
     packed, unpacked = io.BytesIO(data), io.BytesIO()
     try:
@@ -80,7 +80,7 @@ def _unpacked(data: bytes, opener: Callable[[BinaryIO], Any]) -> bytes:
 
 
 def decode(data: bytes, options: Options) -> str:
-    """With every line ending in a line feed."""
+    """The text, with every line ending in a line feed."""
     try:
         text = data.decode(options.encoding)
     except UnicodeDecodeError as error:
@@ -125,7 +125,7 @@ class Line(NamedTuple):
 
 
 def lines_of(text: str) -> Iterator[Line]:
-    """One at a time, without copying the rest."""
+    """Give the lines one at a time, without copying the rest."""
     number, start = 1, 0
     while (end := text.find("\n", start)) >= 0:
         yield Line(number, start, text[start:end])

@@ -4,20 +4,24 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jaxrank.limits import check_size
+from jaxrank.base.limits import check_size
 
-MARKERS = ("#", "%")  # of comments
-NUMBER = r"[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?"  # in any country's spelling
+MARKERS = ("#", "%")  # A comment begins with one of these.
+# This matches a number in any country's spelling.
+NUMBER = r"[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?"
 
 BIOGRID = "officialsymbolinteractora", "officialsymbolinteractorb"
 NUMBERED = "(protein|node|gene)[1a]", "(protein|node|gene)[2b]"
 USER_AND_ITEM = "user|customer", "item|movie|product|business|book|song|track"
 FROM_AND_TO = "source|src|from|start|origin", "target|tgt|dst|dest|destination|to|end"
-ENDS = (BIOGRID, ("source", "target"), NUMBERED, USER_AND_ITEM, FROM_AND_TO)  # the surest first
+# The surest come first.
+ENDS = (BIOGRID, ("source", "target"), NUMBERED, USER_AND_ITEM, FROM_AND_TO)
 WEIGHT = "weights?|rating|count|combinedscore"
-UNNAMED = r"|unnamed\d|indexlevel\d"  # what pandas and R call the numbers of their rows
+# pandas and R give these names to the column that numbers their rows.
+UNNAMED = r"|unnamed\d|indexlevel\d"
 ROW_NUMBER = rf"{UNNAMED}|index|id"
-MISSING = r"NA|N/A|nan|NaN|NULL|null|None|\\N"  # among numbers; among names these are labels
+# Among numbers these stand for a missing value, but among names they are labels.
+MISSING = r"NA|N/A|nan|NaN|NULL|null|None|\\N"
 TIME = "time(stamp)?|ts|date(time)?|year|createdat"
 
 
@@ -27,8 +31,8 @@ class Declared(NamedTuple):
     undirected: bool | None = None
     bipartite: bool | None = None
     edges: int | None = None
-    is_konect: bool = False  # split by any spaces, and a third column is the weight
-    is_biogrid: bool = False  # unweighted and unquoted, with "-" for a missing name
+    is_konect: bool = False  # Fields are split by any spaces, and a third column is the weight.
+    is_biogrid: bool = False  # It has no weights and no quotes, and "-" stands for a missing name.
 
 
 def is_number(text: str) -> bool:
@@ -36,7 +40,7 @@ def is_number(text: str) -> bool:
 
 
 def key(name: str) -> str:
-    """Without case or punctuation, and without a type such as that of `user_id:token`."""
+    """The name without case or punctuation, and without a type as in `user_id:token`."""
     return re.sub(r"(?<=\w):[a-z]+$|[\W_]", "", name.casefold())
 
 
@@ -70,7 +74,7 @@ def declared_by_names(declared: Declared, names: Sequence[str], ends: Sequence[i
 
 
 def declared_by_comments(comments: Sequence[str]) -> Declared:
-    """By the conventions of KONECT and SNAP."""
+    """What the comments say, by the conventions of KONECT and SNAP."""
     text, declared = "\n".join(comments), Declared()
     sizes = re.search(r"^# *Nodes: *(?P<rows>\d+)\s+Edges: *(?P<edges>\d+)", text, re.I | re.M)
     if konect := re.match(r"% *(sym|asym|bip)\b", text):

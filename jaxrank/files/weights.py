@@ -1,7 +1,5 @@
 """From a column of text or numbers to weights."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -38,8 +36,8 @@ def read_weights(table: Table, column: int) -> NDArray[np.float64]:
     return weights
 
 
-def _with_decimal_points(table: Table, text: Any) -> Any:
-    """Without thousands' separators too, where the decimal mark is known."""
+def _with_decimal_points(table: Table, text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Spell the numbers with a decimal point, and with nothing between their thousands."""
     decimal = table.options.decimal
     if decimal is None:
         # Where fields are split by semicolons, 1.234 is as often a thousand as not.
@@ -53,7 +51,7 @@ def _with_decimal_points(table: Table, text: Any) -> Any:
     return pc.if_else(stray, "nan", plain) if stray.any() else plain
 
 
-def _decimal_mark(table: Table, text: Any) -> str:
+def _decimal_mark(table: Table, text: pa.ChunkedArray) -> str:
     either_way = matches(text, r"^[1-9]\d{0,2}[.,]\d{3}$")
     by_mark = {",": matches(text, r"^[^,]*,[^.,]*$"), ".": matches(text, r"^[^.]*\.[^.,]*$")}
     votes = {mark: (last & ~either_way).sum() for mark, last in by_mark.items()}

@@ -5,20 +5,22 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-from jaxrank.atomic import whole_file
-from jaxrank.extras import need
+import numpy as np
+
+from jaxrank.base.atomic import whole_file
+from jaxrank.base.extras import need
 
 # Control characters, and those that reorder the text around them.
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 # A label that begins with apostrophes gets one too, so that the change can be undone.
 FORMULA = re.compile(r"'*(?!-?\d+(\.\d+)?$)[=+\-@]")
-NEEDS_CARE = r"[^\w .:/]"  # in RE2, where \w is ASCII
+NEEDS_CARE = r"[^\w .:/]"  # Arrow matches this with RE2, in which a word character is ASCII.
 NOT_WRITTEN = (".gz", ".bz2", ".xz", ".zip", ".tsv", ".json", ".xls", ".xlsx", ".npz", ".mtx")
 ROWS_AT_ONCE = 1 << 20
 
-Columns = Mapping[str, Any]
+Columns = Mapping[str, np.ndarray]
 
 
 def printable(text: str) -> str:
@@ -26,7 +28,7 @@ def printable(text: str) -> str:
 
 
 def check_output(path: Path, *inputs: Path | None) -> None:
-    """Before any work."""
+    """Refuse an output that cannot be written, before any work is done."""
     if path.suffix.lower() in NOT_WRITTEN:
         raise ValueError(f"cannot write {path}: the output is CSV, or Parquet if named *.parquet")
     if path.is_dir() or not path.parent.is_dir():
@@ -36,7 +38,7 @@ def check_output(path: Path, *inputs: Path | None) -> None:
 
 
 def write_file(columns: Columns, path: Path) -> None:
-    """Whole or not at all, unless it is a pipe or a device."""
+    """Write it whole or not at all, unless it is a pipe or a device."""
     try:
         with _opened(path) as file:
             if path.suffix.lower() == ".parquet":
@@ -64,14 +66,14 @@ def _opened(path: Path) -> AbstractContextManager[BinaryIO]:
 
 
 def as_csv(columns: Columns) -> Iterator[bytes]:
-    """UTF-8, in pieces. Every column but `score` is text."""
+    """The table as UTF-8, in pieces. Every column but `score` is text."""
     need("pyarrow", "writing CSV")
     import pyarrow as pa
     import pyarrow.compute as pc
 
     from jaxrank.files.arrow import matches, to_arrow
 
-    def as_text(values: Any) -> Any:
+    def as_text(values: np.ndarray) -> pa.Array:
         if values.dtype.kind == "f":
             return to_arrow(values).cast(pa.large_string())
         labels = values.tolist()

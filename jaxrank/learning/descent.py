@@ -14,8 +14,11 @@ from jax.flatten_util import ravel_pytree
 from numpy.typing import NDArray
 from scipy.optimize import Bounds, minimize
 
-Loss = Callable[[Any, Any], Array]
-Record = Callable[[Any, float, bool], None]  # the parameters, the loss, and if its slope is finite
+from jaxrank.base.tracing import PyTree
+
+Loss = Callable[[PyTree, PyTree], Array]
+# It takes the parameters, their loss, and whether its slope is finite.
+Record = Callable[[PyTree, float, bool], None]
 
 LEARNING_RATE = 0.05
 FIRST_STEP = 0.5
@@ -23,19 +26,26 @@ FIRST_STEP = 0.5
 REACH = 3
 
 
-def default_adam(steps: int) -> Any:
+def default_adam(steps: int) -> optax.GradientTransformation:
     # Scores are often tiny, and so are their losses. The usual eps would swamp the gradient.
     return optax.adam(optax.cosine_decay_schedule(LEARNING_RATE, steps), b2=0.99, eps=1e-18)
 
 
 def by_optax(
-    loss: Loss, params: Any, optimizer: Any, batches: Iterator[Any], steps: int, record: Record
-) -> Any:
+    loss: Loss,
+    params: PyTree,
+    optimizer: optax.GradientTransformation,
+    batches: Iterator[PyTree],
+    steps: int,
+    record: Record,
+) -> PyTree:
     """The parameters after the last update."""
     optimizer = optax.with_extra_args_support(optimizer)
 
     @jax.jit
-    def update(params: Any, state: Any, batch: Any) -> Any:
+    def update(
+        params: PyTree, state: optax.OptState, batch: PyTree
+    ) -> tuple[PyTree, optax.OptState, Array, Array]:
         value, slopes = jax.value_and_grad(loss)(params, batch)
         # Line searches and schedules that watch the loss need these.
         extras = {"value": value, "grad": slopes, "value_fn": lambda params: loss(params, batch)}
@@ -51,14 +61,18 @@ def by_optax(
     return params
 
 
-def by_quasi_newton(loss: Loss, params: Any, steps: int, record: Record) -> None:
-    """SciPy's L-BFGS-B, within a box that moves on whenever the search ends at its wall."""
+def by_quasi_newton(loss: Loss, params: PyTree, steps: int, record: Record) -> None:
+    """SciPy's L-BFGS-B, within a box that moves on whenever the search ends at its wall.
+
+    `optax.lbfgs` compiles the loss again inside its line search, needs more evaluations, and does
+    not move at all on a loss as small as the mean squared error of PageRank scores.
+    """
     flat, unravel = ravel_pytree(params)
     differentiate = jax.jit(jax.value_and_grad(lambda x: loss(unravel(x), None)))
     budget, noise = iter(range(steps)), 8 * float(jnp.finfo(flat.dtype).eps)
     latest: dict[bytes, tuple[float, NDArray[np.float64]]] = {}
 
-    def evaluate(x: NDArray[Any]) -> tuple[float, NDArray[np.float64]]:
+    def evaluate(x: np.ndarray) -> tuple[float, NDArray[np.float64]]:
         point: Any = x.astype(flat.dtype)
         if (key := point.tobytes()) not in latest:
             if next(budget, None) is None:
@@ -69,18 +83,18 @@ def by_quasi_newton(loss: Loss, params: Any, steps: int, record: Record) -> None
             latest[key] = float(value), slope.astype(np.float64)
         return latest[key]
 
-    def search(centre: NDArray[Any], reach: float) -> NDArray[Any]:
+    def search(centre: np.ndarray, reach: float) -> np.ndarray:
         # Its first step is the gradient itself, so the loss's scale must not matter.
         base, slope = evaluate(centre)
         scale = np.abs(slope).max() / FIRST_STEP or 1
 
-        def scaled(x: NDArray[Any]) -> tuple[float, NDArray[np.float64]]:
+        def scaled(x: np.ndarray) -> tuple[float, NDArray[np.float64]]:
             value, slope = evaluate(x)
             return (value - base) / scale, slope / scale
 
         values = [base]
 
-        def stop_at_rounding(x: NDArray[Any]) -> None:
+        def stop_at_rounding(x: np.ndarray) -> None:
             values.append(evaluate(x)[0])
             if len(values) > 2 and values[-3] - values[-1] <= noise * abs(values[-1]):
                 raise StopIteration

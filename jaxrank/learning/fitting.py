@@ -2,21 +2,22 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import repeat
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import NDArray
+from optax import GradientTransformation
 
-from jaxrank.checks import as_count
+from jaxrank.base.checks import as_count
+from jaxrank.base.progress import Progress
+from jaxrank.base.tracing import PyTree
 from jaxrank.learning.descent import Loss, by_optax, by_quasi_newton, default_adam
-from jaxrank.progress import progress
 
 STEPS = 200
 
@@ -33,7 +34,7 @@ class Fit:
         validation_losses: The same for the validation loss, with NaN at the steps that skipped it.
     """
 
-    params: Any
+    params: PyTree
     step: int
     losses: NDArray[np.float64]
     validation_losses: NDArray[np.float64]
@@ -42,22 +43,24 @@ class Fit:
 class FitError(FloatingPointError):
     """A loss or gradient was not finite at `step`. `params` are the last at which all were."""
 
-    def __init__(self, message: str, step: int = 0, params: Any = None, losses: Any = ()) -> None:
+    def __init__(
+        self, message: str, step: int = 0, params: PyTree = None, losses: Sequence[float] = ()
+    ) -> None:
         super().__init__(message)
         self.step, self.params, self.losses = step, params, np.array(losses)
 
 
 def fit(
     loss: Callable[..., Array],
-    params: Any,
-    batches: Iterable[Any] | None = None,
+    params: PyTree,
+    batches: Iterable[PyTree] | None = None,
     steps: int | None = None,
-    optimizer: Any = None,
+    optimizer: GradientTransformation | None = None,
     *,
-    validation: Callable[[Any], Array] | None = None,
+    validation: Callable[[PyTree], Array] | None = None,
     validate_every: int = 1,
     patience: int | None = None,
-    callback: Callable[[int, Any, float], Any] | None = None,
+    callback: Callable[[int, PyTree, float], object] | None = None,
 ) -> Fit:
     """Minimise `loss(params, batch)`, with one compiled step. A terminal shows progress.
 
@@ -75,6 +78,9 @@ def fit(
         validate_every: Steps from one validation to the next.
         patience: Stop when the best parameters are this many steps old.
         callback: Called with the step, its parameters and their loss.
+
+    Returns:
+        A `Fit`, with the best `params` and the losses along the way.
 
     Raises:
         FitError: If a loss or gradient is not finite. It holds the last good `params`.
@@ -106,7 +112,7 @@ def fit(
     validation_losses: list[float] = []
     good, best, best_step, best_score = learned, learned, 0, math.inf
 
-    def judged(learned: Any, value: float, due: bool) -> float:
+    def judged(learned: PyTree, value: float, due: bool) -> float:
         """The validation loss if it is due. The best parameters so far are kept."""
         nonlocal best, best_step, best_score
         step, score = len(losses), float(judge(learned)) if judge and due else math.nan
@@ -125,7 +131,7 @@ def fit(
         )
         return FitError(message, len(losses), whole(good), losses)
 
-    def record(learned: Any, value: float, finite_gradient: bool) -> None:
+    def record(learned: PyTree, value: float, finite_gradient: bool) -> None:
         nonlocal good
         if not math.isfinite(value):
             raise failure(f"the loss is {value}")
@@ -135,16 +141,17 @@ def fit(
         validation_losses.append(judged(learned, value, step % validate_every == 0))
         losses.append(value)
         good = learned
-        advance(1, f"loss {value:.5g}")
+        progress.set_postfix_str(f"loss {value:.5g}", refresh=False)
+        progress.update()
         if callback is not None:
             callback(step, whole(learned), value)
         if step - best_step >= waiting and (not judge or step % validate_every == 0):
             raise _Impatient
 
-    def on_leaves(learned: Any, batch: Any) -> Array:
+    def on_leaves(learned: PyTree, batch: PyTree) -> Array:
         return objective(whole(learned), batch)
 
-    with progress(steps, "steps") as advance, suppress(_Impatient):
+    with Progress(steps, "steps") as progress, suppress(_Impatient):
         if optimizer is None and batches is None:
             by_quasi_newton(on_leaves, learned, steps, record)
             last = good
@@ -161,21 +168,22 @@ def fit(
 
 
 class _Impatient(Exception):
-    pass
+    """The best parameters are `patience` steps old, so the fit ends."""
 
 
-def _split(params: Any) -> tuple[Any, Callable[[Any], Any]]:
+def _split(params: PyTree) -> tuple[PyTree, Callable[[PyTree], PyTree]]:
     """`params` with None for what cannot be learned, and a function that puts that back."""
 
-    def is_float(x: Any) -> bool:
-        is_array = isinstance(x, jax.Array | np.ndarray | np.generic)
-        return jnp.issubdtype(x.dtype, jnp.floating) if is_array else isinstance(x, float)
+    def is_float(x: object) -> bool:
+        if isinstance(x, jax.Array | np.ndarray | np.generic):
+            return jnp.issubdtype(x.dtype, jnp.floating)
+        return isinstance(x, float)
 
     leaves, tree = jax.tree.flatten(params)
     if not any(map(is_float, leaves)):
         raise ValueError(f"params has no floats to learn: {params!r:.80}")
 
-    def whole(learned: Any) -> Any:
+    def whole(learned: PyTree) -> PyTree:
         new = iter(jax.tree.leaves(learned))
         return jax.tree.unflatten(tree, [next(new) if is_float(x) else x for x in leaves])
 
@@ -184,7 +192,7 @@ def _split(params: Any) -> tuple[Any, Callable[[Any], Any]]:
     return jax.tree.unflatten(tree, learned), whole
 
 
-def _with_batch(loss: Callable[..., Array], batches: Iterable[Any] | None) -> Loss:
+def _with_batch(loss: Callable[..., Array], batches: Iterable[PyTree] | None) -> Loss:
     if batches is None:
         with suppress(TypeError):
             inspect.signature(loss).bind("params")
@@ -192,8 +200,8 @@ def _with_batch(loss: Callable[..., Array], batches: Iterable[Any] | None) -> Lo
     return loss
 
 
-def _cycle(batches: Iterable[Any] | None) -> Iterator[Any]:
-    """Unlike `itertools.cycle` it stores nothing, and lets a loader shuffle for each pass."""
+def _cycle(batches: Iterable[PyTree] | None) -> Iterator[PyTree]:
+    """Repeat the batches. Unlike `itertools.cycle`, this lets a loader shuffle for each pass."""
     more = True
     while more:
         more = False

@@ -1,38 +1,60 @@
-"""A solver as a layer of a model."""
+"""A ranker as a layer of a model."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrank import checks
-from jaxrank.aligning import carries_labels
-from jaxrank.arrays import as_real_array, float_dtype
-from jaxrank.graph import Graph
-from jaxrank.labels import Side
-from jaxrank.preparing import as_graph
-from jaxrank.rankers import birank, pagerank
-from jaxrank.solvers import propagate
-from jaxrank.system import RULES, Normalize, damping_limit
-from jaxrank.tracing import standard_promotion
+from jaxrank.base import checks
+from jaxrank.base.arrays import AnyArray, as_real_array, first_true, float_dtype
+from jaxrank.base.tracing import PyTree, standard_promotion
+from jaxrank.graphs.aligning import NodeValues, carries_labels
+from jaxrank.graphs.graph import Graph, by_label, is_labelled, matrix_of
+from jaxrank.graphs.labels import Side
+from jaxrank.graphs.preparing import MatrixLike, as_graph
+from jaxrank.linear.contraction import damping_limit
+from jaxrank.rankers.arguments import Normalize, as_rule
+from jaxrank.rankers.coupled import birank
+from jaxrank.rankers.dampings import NAMES, Damping, as_dampings
+from jaxrank.rankers.pagerank import pagerank
+from jaxrank.rankers.propagate import propagate
 
 Ranker = Literal["propagate", "pagerank", "birank"]
+Setting = Literal["alpha", "beta", "normalize"]
+Model = Callable[[Graph, NodeValues], Array]  # It takes priors and gives scores.
 
-CAP = 0.999  # on a learned α: a float32 sigmoid reaches exactly 1
+CAP = 0.999  # A learned α stays under this, since a float32 sigmoid reaches exactly 1.
+
+
+@dataclass(frozen=True)
+class _Fixed:
+    """A damping that is not learned. As bytes it can be a static part of a pytree."""
+
+    data: bytes = field(repr=False)
+    shape: tuple[int, ...]
+
+    @property
+    def value(self) -> float | np.ndarray:
+        values = np.frombuffer(self.data, np.float64)
+        return values if self.shape else float(values[0])
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """A ranker whose α, β and mix of priors can be learned. Made by `Layer.create`.
+    """A ranker whose α, β, exponents and mix of priors can be learned. `Layer.create` makes one.
 
-    It is a pytree whose leaves are its parameters alone, and it can solve at any finite value of
-    them. The graph is an argument of each call.
+    It is a pytree whose leaves are its parameters alone, and no value of α's or β's makes a solve
+    fail. The graph is an argument of each call.
+
+    Attributes:
+        logits: The parameters of α, and of any β of its own. One that is fixed is None.
+        mix_logits: The parameters of the mix, if there is one.
+        exponents: The learned (p, q), or None if the normalisation is fixed.
 
     Example:
         >>> layer = jr.Layer.create(alpha=0.5, normalize="walk")
@@ -41,88 +63,129 @@ class Layer:
         7.000 4.000 1.000 0.500
     """
 
-    logits: tuple[Array | None, ...]  # of α, and of any β of its own; None where it is fixed
+    logits: tuple[Array | None, ...]
     mix_logits: Array | None
-    fixed: tuple[float | None, ...] = field(metadata={"static": True})
+    exponents: Array | None
+    _fixed: tuple[_Fixed | None, ...] = field(metadata={"static": True})
+    _fixed_normalize: Normalize = field(metadata={"static": True})
     ranker: Ranker = field(metadata={"static": True})
-    normalize: Normalize = field(metadata={"static": True})
     tol: float | None = field(metadata={"static": True})
     floor: float | None = field(metadata={"static": True})
 
     @classmethod
     def create(
         cls,
-        alpha: float = 0.85,
-        beta: float | None = None,
+        alpha: Damping = 0.85,
+        beta: Damping | None = None,
         normalize: Normalize = "symmetric",
         *,
         ranker: Ranker = "propagate",
-        fixed: bool | Literal["alpha", "beta"] = False,
+        fixed: bool | Setting | Collection[Setting] = False,
         mix: int | Sequence[float] | None = None,
         tol: float | None = None,
         floor: float | None = None,
     ) -> Self:
-        """Start from these values.
+        """Make a layer that starts from these values.
 
         Args:
-            alpha: Between 0 and 0.999 if it is learned. With `normalize` None or "bgrm", a
-                learned α is this fraction of the most that the graph is certified for.
-            beta: For "birank". By default it is α, and is learned with it.
-            normalize: As in `solve`. "pagerank" always walks.
-            ranker: "propagate" or "pagerank" for one vector, "birank" for the coupled system.
-            fixed: Hold both α and β at their values, or the one that is named.
+            alpha: One number, or a vector with one for each node. To be learned it must lie between
+                0 and 0.999. Unless `normalize` is "symmetric", "walk" or "mean", a learned α is
+                this fraction of the most that the graph is certified for.
+            beta: The same for the columns, in "birank". By default it is α, and is learned with it.
+            normalize: As in `solve`. A pair of exponents is learned. "pagerank" always walks.
+            ranker: "propagate" or "pagerank" for one vector, or "birank" for the coupled system.
+            fixed: Which of "alpha", "beta" and "normalize" keep their values. True holds them all.
             mix: The number of priors to mix, or their first weights. Each call then takes that
-                many, on a leading axis.
+                many, in a list or on a leading axis.
             tol, floor: As in `solve`.
+
+        Returns:
+            The layer.
+
+        Example:
+            >>> layer = jr.Layer.create([0.5, 0.9], normalize=(0.25, 0.75), fixed="alpha")
+            >>> layer.exponents.tolist(), layer.logits
+            ([0.25, 0.75], (None,))
         """
         checks.check_choice("ranker", ranker, ("propagate", "pagerank", "birank"))
-        checks.check_choice("normalize", normalize, RULES)
-        if ranker == "pagerank" and normalize not in ("symmetric", "walk"):
+        as_rule(normalize, float_dtype())
+        is_pair = not isinstance(normalize, str | None)
+        if ranker == "pagerank" and (is_pair or normalize not in ("symmetric", "walk")):
             raise ValueError(f'ranker="pagerank" always walks, so drop normalize={normalize!r}')
         if beta is not None and ranker != "birank":
             raise ValueError(f'beta needs ranker="birank", but ranker is {ranker!r}')
-        given = {"alpha": alpha} if beta is None else {"alpha": alpha, "beta": beta}
-        if not isinstance(fixed, bool):
-            checks.check_choice("fixed", fixed, (True, False, *given))
-        values = dict(zip(given, checks.as_dampings(given, float_dtype()), strict=True))
-        held = {name: value for name, value in values.items() if fixed in (True, name)}
+        given = [alpha] if beta is None else [alpha, beta]
+        values = dict(zip(NAMES, as_dampings(None, given, float_dtype()), strict=False))
+        held = _held_settings(fixed, [*values, "normalize"])
+        pair = np.asarray(normalize, float) if is_pair else None
+        is_learned = is_pair and "normalize" not in held
+        if pair is not None:
+            normalize = None if is_learned else tuple(pair.tolist())
         return cls(
-            tuple(None if name in held else _logit(name, x) for name, x in values.items()),
+            tuple(None if name in held else _logits(name, x) for name, x in values.items()),
             None if mix is None else _mix_logits(mix),
-            tuple(held.get(name) for name in values),
-            ranker,
+            jnp.asarray(pair, float_dtype()) if is_learned else None,
+            tuple(_as_fixed(x) if name in held else None for name, x in values.items()),
             "walk" if ranker == "pagerank" else normalize,
-            None if tol is None else checks.as_scalar("tol", tol),
-            None if floor is None else checks.as_scalar("floor", floor),
+            ranker,
+            None if tol is None else float(checks.as_scalar("tol", tol)),
+            None if floor is None else float(checks.as_scalar("floor", floor)),
         )
 
     @standard_promotion
-    def __call__(self, graph: Any, prior: Any = None, col_prior: Any = None) -> Any:
-        """The scores. For "birank", `prior` is the rows', and the result is (rows, cols)."""
-        graph = as_graph("graph", graph)
-        alpha, beta = self._dampings(graph)
+    def __call__(
+        self,
+        graph: MatrixLike,
+        prior: NodeValues | None = None,
+        col_prior: NodeValues | None = None,
+    ) -> PyTree:
+        """Rank the nodes.
+
+        Args:
+            graph: A `Graph`, or anything that `prepare` takes.
+            prior: As the ranker takes it. For "birank" it is the prior of the rows.
+            col_prior: The prior of the columns, for "birank".
+
+        Returns:
+            The scores, which for "birank" are a pair (rows, cols).
+
+        Example:
+            >>> rows, cols = jr.Layer.create(0.5, ranker="birank")([[1]], [3])
+            >>> print(f"{rows[0]:.3f} {cols[0]:.3f}")
+            2.000 1.000
+        """
+        graph, tol, floor = as_graph("graph", graph), self.tol, self.floor
+        alpha, *own_beta = self._dampings(graph)
         prior = self._mixed("prior", prior, graph, "rows")
         col_prior = self._mixed("col_prior", col_prior, graph, "cols")
-        accuracy: dict[str, Any] = {"tol": self.tol, "floor": self.floor}
         if self.ranker == "birank":
-            solution = birank(graph, prior, col_prior, alpha, beta, self.normalize, **accuracy)
-            return solution.rows, solution.cols
+            beta = own_beta[0] if own_beta else None
+            both = birank(
+                graph, prior, col_prior, alpha, beta, self.normalize, tol=tol, floor=floor
+            )
+            return both.rows, both.cols
         if col_prior is not None:
             raise ValueError(f'col_prior needs ranker="birank", but ranker is {self.ranker!r}')
         if self.ranker == "pagerank":
-            return pagerank(graph, prior, alpha, **accuracy).scores
+            return pagerank(graph, prior, alpha, tol=tol, floor=floor).scores
         if prior is None:
             raise ValueError('a layer with ranker="propagate" needs a prior')
-        return propagate(graph, prior, alpha, self.normalize, **accuracy).scores
+        return propagate(graph, prior, alpha, self.normalize, tol=tol, floor=floor).scores
 
     @property
     def alpha(self) -> Array:
-        """Where it depends on the graph, use `dampings`."""
+        """The present α. Where that depends on the graph, use `dampings`."""
         return self.dampings()[0]
 
     @property
     def beta(self) -> Array:
+        """The present β, which is α unless it was given."""
         return self.dampings()[1]
+
+    @property
+    def normalize(self) -> Normalize:
+        """The name or the pair that it was given, or the present exponents if they are learned."""
+        return self._fixed_normalize if self.exponents is None else jnp.asarray(self.exponents)
 
     @property
     def mix(self) -> Array | None:
@@ -130,77 +193,109 @@ class Layer:
         return None if self.mix_logits is None else jax.nn.softmax(jnp.asarray(self.mix_logits))
 
     @standard_promotion
-    def dampings(self, graph: Any = None) -> tuple[Array, Array]:
-        """The α and β that a call on `graph` uses."""
-        alpha, beta = self._dampings(None if graph is None else as_graph("graph", graph))
-        return jnp.asarray(alpha), jnp.asarray(beta)
+    def dampings(self, graph: MatrixLike | None = None) -> tuple[Array, Array]:
+        """Find the α and β that a call uses.
 
-    def _dampings(self, graph: Graph | None) -> tuple[Any, Any]:
-        held = [value for value in self.fixed if value is not None]
-        most: Any = 1
-        if len(held) < len(self.fixed) and not RULES[self.normalize].always_contracts:
+        Args:
+            graph: The graph of that call. It is needed if a learned α is a fraction of its limit.
+
+        Returns:
+            α and β.
+
+        Example:
+            >>> alpha, _ = jr.Layer.create(0.5, normalize=None).dampings([[5]])
+            >>> print(f"{alpha:.3f}")
+            0.100
+        """
+        values = self._dampings(None if graph is None else as_graph("graph", graph))
+        return jnp.asarray(values[0]), jnp.asarray(values[-1])
+
+    def _dampings(self, graph: Graph | None) -> list[float | AnyArray]:
+        held = [x.value for x in self._fixed if x is not None]
+        dtype = float_dtype(None if graph is None else graph.dtype)
+        rule = as_rule(self.normalize, dtype)
+        most: float | Array = 1.0
+        if len(held) < len(self._fixed) and not rule.always_contracts:
             if graph is None:
                 raise AttributeError(
                     f"with normalize={self.normalize!r}, alpha depends on the graph; "
                     "use layer.dampings(graph)"
                 )
-            rule, coupled = RULES[self.normalize], self.ranker == "birank"
-            most = damping_limit(graph.matrix, rule, float_dtype(graph.dtype), coupled)
-            if held:  # it is √(αβ) that the graph limits
-                most = most**2 / jnp.maximum(held[0], most**2)
-        values = [
-            most * CAP * jax.nn.sigmoid(jnp.asarray(logit)) if value is None else value
-            for logit, value in zip(self.logits, self.fixed, strict=True)
+            most = damping_limit(matrix_of(graph), rule, dtype, 1 + (self.ranker == "birank"))
+            if held:  # It is √(αβ) that the graph limits, so the other may make up for this one.
+                most = most**2 / jnp.maximum(np.max(held[0]), most**2)
+        return [
+            most * CAP * jax.nn.sigmoid(jnp.asarray(logit)) if fixed is None else fixed.value
+            for logit, fixed in zip(self.logits, self._fixed, strict=True)
         ]
-        return values[0], values[-1]
 
-    def _mixed(self, name: str, priors: Any, graph: Graph, side: Side) -> Any:
+    def _mixed(
+        self, name: str, priors: NodeValues | None, graph: Graph, side: Side
+    ) -> NodeValues | None:
         if priors is None or (mix := self.mix) is None:
             return priors
         if isinstance(priors, list | tuple):
-            priors = [graph.by_label(name, x, side, graph.labelled) for x in priors]
+            priors = [by_label(graph, name, x, side, is_labelled(graph)) for x in priors]
         elif carries_labels(priors, lists_too=False):
             raise ValueError(f"to mix {len(mix)} priors, {name} must be a list of that many")
-        priors = as_real_array(name, priors)
-        if priors.ndim not in (2, 3) or len(priors) != len(mix):
+        stacked = as_real_array(name, priors)
+        if stacked.ndim not in (2, 3) or len(stacked) != len(mix):
             raise ValueError(
                 f"to mix {len(mix)} priors, {name} must have shape ({len(mix)}, n) or "
-                f"({len(mix)}, n, batch), but has shape {priors.shape}"
+                f"({len(mix)}, n, batch), but has shape {stacked.shape}"
             )
-        mix = mix.astype(float_dtype(priors.dtype))
-        return sum(mix[i] * priors[i] for i in range(len(mix)))
+        mix = mix.astype(float_dtype(stacked.dtype))
+        return sum(mix[i] * stacked[i] for i in range(len(mix)))
 
 
-def is_coupled(model: Any) -> bool:
+def is_coupled(model: object) -> bool:
     return isinstance(model, Layer) and model.ranker == "birank"
 
 
-def as_model(model: Any, side: Side, scored: Side) -> Callable[[Graph, Any], Array]:
-    """A function from a graph and priors to scores. A coupled layer is seeded on one side alone."""
+def as_model(model: Layer | Model, side: Side, scored: Side) -> Model:
+    """A function from a graph and priors to scores.
+
+    A coupled layer gets the priors on `side`, and gives the scores of `scored`.
+    """
     if not callable(model):
         raise ValueError(f"model must be a function of (graph, priors), not {model!r:.80}")
 
-    def score(graph: Graph, priors: Any) -> Array:
-        if not is_coupled(model):
+    def score(graph: Graph, priors: NodeValues) -> Array:
+        if not (isinstance(model, Layer) and is_coupled(model)):
             return model(graph, priors)
-        return model(graph, *((None, priors) if side == "cols" else (priors,)))[scored != "rows"]
+        both = model(graph, None, priors) if side == "cols" else model(graph, priors)
+        return both[scored != "rows"]
 
     return score
 
 
-def _logit(name: str, value: float) -> Array:
-    if not 0 < value < CAP:
+def _held_settings(fixed: bool | str | Collection[str], settings: Sequence[str]) -> Collection[str]:
+    if isinstance(fixed, bool):
+        return settings if fixed else ()
+    held = list(fixed) if isinstance(fixed, list | tuple | set) else [str(fixed)]
+    for name in held:
+        checks.check_choice("fixed", name, (True, False, *settings))
+    return held
+
+
+def _as_fixed(value: float | AnyArray) -> _Fixed:
+    return _Fixed(np.asarray(value, np.float64).tobytes(), np.shape(value))
+
+
+def _logits(name: str, value: float | AnyArray) -> Array:
+    values = np.asarray(value, np.float64)
+    if (at := first_true((values <= 0) | (values >= CAP))) is not None:
+        where = f" at node {at[0]}" if at else ""
         raise ValueError(
-            f"to be learned, {name} must start above 0 and below {CAP}, but is {value}; "
-            f'to hold it there, pass fixed="{name}"'
+            f"to be learned, {name} must start above 0 and below {CAP}, but is "
+            f'{values[at]}{where}; to hold it there, pass fixed="{name}"'
         )
-    return jnp.asarray(math.log(value / (CAP - value)), float_dtype())
+    return jnp.asarray(np.log(values / (CAP - values)), float_dtype())
 
 
-def _mix_logits(mix: Any) -> Array:
-    weights = (
-        np.ones(max(mix, 0)) if isinstance(mix, int | np.integer) else as_real_array("mix", mix)
-    )
+def _mix_logits(mix: int | Sequence[float]) -> Array:
+    is_count = isinstance(mix, int | np.integer)
+    weights = np.ones(np.maximum(mix, 0)) if is_count else np.asarray(as_real_array("mix", mix))
     if weights.ndim != 1 or not len(weights) or not ((weights > 0) & (weights < np.inf)).all():
         raise ValueError(f"mix must be a number of priors, or a positive weight for each: {mix!r}")
     return jnp.asarray(np.log(weights / weights.mean()), float_dtype())

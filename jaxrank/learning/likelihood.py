@@ -1,32 +1,29 @@
 """A loss on the logarithms of scores, which needs even the smallest of them to be right."""
 
-from collections.abc import Callable
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrank.aligning import carries_labels
-from jaxrank.arrays import as_real_array, concrete
-from jaxrank.checks import as_scalar, check_choice
-from jaxrank.demands import Demand, demanding
-from jaxrank.graph import Graph
-from jaxrank.labels import Side
-from jaxrank.learning.layer import as_model, is_coupled
-from jaxrank.preparing import as_graph
-from jaxrank.tracing import standard_promotion
+from jaxrank.base.arrays import as_real_array, concrete
+from jaxrank.base.checks import as_scalar, check_choice
+from jaxrank.base.tracing import standard_promotion
+from jaxrank.graphs.aligning import NodeValues, carries_labels
+from jaxrank.graphs.graph import by_label, is_labelled
+from jaxrank.graphs.labels import Side
+from jaxrank.graphs.preparing import MatrixLike, as_graph
+from jaxrank.learning.layer import Layer, Model, as_model, is_coupled
+from jaxrank.rankers.demands import Demand, demanding
 
-LOWEST_FLOOR = 1e-30  # 1 / floor is a slope, and must not overflow float32
+LOWEST_FLOOR = 1e-30  # The slope can reach 1 / floor, which must not overflow float32.
 
 
 @standard_promotion
 def log_loss(
-    model: Callable[[Graph, Any], Any],
-    graph: Any,
-    seeds: Any,
-    targets: Any,
+    model: Layer | Model,
+    graph: MatrixLike,
+    seeds: NodeValues,
+    targets: NodeValues,
     *,
-    floor: float = 1e-12,
+    floor: float | Array = 1e-12,
     side: Side = None,
     scored: Side = None,
 ) -> Array:
@@ -45,8 +42,11 @@ def log_loss(
         side: The side that a coupled `Layer` is seeded on: "rows" by default, or "cols".
         scored: The side that the targets are on: "cols" by default, or "rows".
 
+    Returns:
+        The loss, as one number.
+
     Example:
-        >>> chain = [[0, 1, 0], [0, 0, 1], [0, 0, 0]]  # from node 0, its scores are 4, 2 and 1 in 7
+        >>> chain = [[0, 1, 0], [0, 0, 1], [0, 0, 0]]  # From node 0, its scores are (4, 2, 1) / 7.
         >>> layer = jr.Layer.create(alpha=0.5, ranker="pagerank")
         >>> print(f"{jr.log_loss(layer, chain, {0: 1}, {2: 1}):.4f}")
         1.9459
@@ -56,22 +56,22 @@ def log_loss(
     if isinstance(floor := as_scalar("floor", floor), float) and floor < LOWEST_FLOOR:
         raise ValueError(f"floor must be at least {LOWEST_FLOOR}, but is {floor}")
     graph = as_graph("graph", graph)
-    if carries_labels(targets, graph.labelled):
+    if carries_labels(targets, is_labelled(graph)):
         scored = scored or ("cols" if is_coupled(model) else None)
         if scored is None and graph.bipartite:
             raise ValueError('say which side the targets are on: scored="rows" or "cols"')
-        targets = graph.by_label("targets", targets, scored, graph.labelled)
-    targets = as_real_array("targets", targets)
+        targets = by_label(graph, "targets", targets, scored, is_labelled(graph))
+    wanted = as_real_array("targets", targets)
 
     with demanding(Demand(floor=floor)):
         scores = as_model(model, side, scored)(graph, seeds)
-    if (shape := getattr(scores, "shape", type(scores).__name__)) != targets.shape:
+    if (shape := getattr(scores, "shape", type(scores).__name__)) != wanted.shape:
         raise ValueError(
-            f"model must return scores of the targets' shape, {targets.shape}, but returns {shape}"
+            f"model must return scores of the targets' shape, {wanted.shape}, but returns {shape}"
         )
-    if (known := concrete(targets)) is not None and ((known < 0).any() or not known.any()):
+    if (known := concrete(wanted)) is not None and ((known < 0).any() or not known.any()):
         raise ValueError("targets must be 0 or positive, and not all 0")
-    weights = jnp.asarray(targets, scores.dtype)
+    weights = jnp.asarray(wanted, scores.dtype)
     totals = weights.sum(axis=0)
     # Only the targets' logarithms are taken, since another node's score may be negative.
     logs = jnp.log(jnp.where(weights == 0, 1, scores + floor))

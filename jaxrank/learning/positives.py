@@ -1,7 +1,7 @@
 """Learning from known positives alone: hide some, seed the rest, and rank the hidden ones."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,28 +9,29 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from scipy.special import ndtr
 
-from jaxrank.aligning import as_nodes, is_frame, is_numbering
-from jaxrank.arrays import as_real_array, concrete, float_dtype
-from jaxrank.checks import as_count, as_scalar
-from jaxrank.labels import Side
-from jaxrank.preparing import as_graph
-from jaxrank.tracing import standard_promotion
+from jaxrank.base.arrays import as_real_array, concrete, float_dtype
+from jaxrank.base.checks import as_count, as_scalar
+from jaxrank.base.tracing import standard_promotion
+from jaxrank.graphs.aligning import NodeValues, as_nodes, is_frame, is_numbering
+from jaxrank.graphs.graph import side_labels
+from jaxrank.graphs.labels import Side
+from jaxrank.graphs.preparing import MatrixLike, as_graph
+from jaxrank.loops.goal import default_tol
 
-# Of a column's highest candidate. A solve cannot tell apart what lies under its tolerance.
-FLOORS = {np.dtype(np.float32): 1e-5, np.dtype(np.float64): 1e-10}
-CELLS_PER_WIDTH = 3
+CELLS_PER_WIDTH = 3  # The grid of logarithms has this many cells for each `width`.
+TIE_TOLERANCES = 10  # Any nearer to a solve's tolerance, a score's slope is mostly error.
 
 
 class Split(NamedTuple):
-    """Each has shape (n, repeats), and is 1 on its nodes. A column of both is all that is known."""
+    """Two masks of shape (n, repeats). In each column, the two together are the known nodes."""
 
     seeds: Array
     targets: Array
 
 
 def split_known(
-    graph: Any,
-    known: Any,
+    graph: MatrixLike,
+    known: NodeValues,
     holdout: float = 0.3,
     repeats: int = 16,
     *,
@@ -49,13 +50,16 @@ def split_known(
         seed: Of the random draws.
         skip_unknown: Leave out the labels that are not in the graph.
 
+    Returns:
+        The `seeds` and the `targets`, each of shape (nodes, repeats).
+
     Example:
         >>> seeds, targets = jr.split_known([[0, 1, 0], [1, 0, 1], [0, 1, 0]], [0, 2], repeats=4)
         >>> seeds.shape, (seeds + targets)[:, 0].tolist()
         ((3, 4), [1.0, 0.0, 1.0])
     """
     graph, repeats = as_graph("graph", graph), as_count("repeats", repeats)
-    labels = graph.side_labels(side)
+    labels = side_labels(graph, side)
     if is_frame(known):
         raise ValueError("known must list nodes, but is a DataFrame; pass its column of labels")
     if isinstance(known := as_nodes("known", known, labels), Mapping):
@@ -64,7 +68,9 @@ def split_known(
     nodes = nodes[nodes >= 0]
     if len(nodes) < 2:
         raise ValueError(f"known must have 2 nodes or more to split, but has {len(nodes)}")
-    hidden = min(max(round(as_scalar("holdout", holdout, 1) * len(nodes)), 1), len(nodes) - 1)
+    hidden = min(
+        max(round(float(as_scalar("holdout", holdout, 1)) * len(nodes)), 1), len(nodes) - 1
+    )
     rng, folds = np.random.default_rng(seed), len(nodes) // hidden
     seeds, targets = np.zeros((2, len(labels), repeats), float_dtype(graph.dtype))
     seeds[nodes] = 1
@@ -88,7 +94,7 @@ def ranking_loss(
 
     A target's rank is 1 + Σ Φ(log(other / target) / width), over the candidates that are not
     targets, with Φ the normal distribution function. It does not depend on the scores' scale.
-    Scores under a solve's default `tol` times their column's highest candidate are tied with 0.
+    Scores under 1e-4 of their column's highest candidate are tied with 0, or 1e-9 in float64.
     Time and memory are linear in the scores.
 
     Args:
@@ -98,6 +104,9 @@ def ranking_loss(
         exclude: Not zero on the nodes that are no candidates, such as the seeds.
         k: Give instead the share of the targets that miss the top k, made smooth.
         width: Scores whose logarithms differ by less than this are nearly tied.
+
+    Returns:
+        The loss, as one number.
 
     Example:
         >>> first, third = [1, 0, 0, 0], [0, 0, 1, 0]
@@ -145,7 +154,7 @@ def ranking_loss(
     )
 
 
-def _check_one_order(*arrays: Any) -> None:
+def _check_one_order(*arrays: object) -> None:
     """Scores in an array have lost their labels, so nothing with labels can be matched to them."""
     axes = [
         getattr(x, "axes", None) if hasattr(x, "iloc") else None for x in arrays if x is not None
@@ -161,7 +170,7 @@ def _check_one_order(*arrays: Any) -> None:
 
 
 def _ahead(rivals: Array) -> Array:
-    """How many lie above each cell, blurred by a normal curve.
+    """How many rivals lie above each cell, blurred by a normal curve.
 
     A logistic curve's long tail would count the crowd below, and so reward spreading the scores.
     """
@@ -172,8 +181,13 @@ def _ahead(rivals: Array) -> Array:
 
 
 def _cells(scores: Array, width: float) -> tuple[Array, Array, int]:
-    """On a logarithmic grid: the cell under each score, its way to the next, and their number."""
-    floor, per_unit, peak = FLOORS[scores.dtype], CELLS_PER_WIDTH / width, scores.max(axis=0)
+    """Place the scores on a logarithmic grid.
+
+    This gives the cell under each score, how far it is on its way to the next, and how many cells
+    there are. A solve cannot tell apart the scores near its tolerance, so the grid ends there.
+    """
+    floor = TIE_TOLERANCES * default_tol(scores.dtype)
+    per_unit, peak = CELLS_PER_WIDTH / width, scores.max(axis=0)
     relative = scores / lax.stop_gradient(jnp.where(peak > 0, peak, 1))
     relative = relative / jnp.where(peak > 0, relative.max(axis=0), 1)
     # Unlike log(x + floor) this is flat at 0, where the solve's error would be all of the slope.

@@ -1,1 +1,1 @@
-"""Certified iteration. These modules see functions that multiply, and nothing of sparsity."""
+"""Certified iteration. These modules see an operator, and nothing of sparsity or devices."""

@@ -3,24 +3,37 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import ArrayLike, DTypeLike
 
-from jaxrank.interrupts import Watch
+from jaxrank.base.interrupts import Watch
+from jaxrank.base.tracing import varying_alike
 from jaxrank.loops.certificate import Certificate
-from jaxrank.tracing import varying_alike
 
-WIDENING = 2.5  # rounding allowances that a tolerance is widened to
+WIDENING = 2.5  # A tolerance that rounding would not allow is widened to this many allowances.
+LEAST_ROOM = 1.25  # A tolerance under this many allowances is widened from the start.
+DRIFT = 1.2  # The method aims this many allowances under the tolerance, as its residual drifts.
+LEAST_AIM = 0.25  # No residual can be trusted under this share of the allowance.
 WIDEST_TOL = 0.5
-RESOLUTION = 5e-3  # the error that a score may have, as a share of the smallest that is wanted
+WIDEST_AIM = WIDEST_TOL / 4
+RESOLUTION = 5e-3  # A small score that is wanted may be wrong by this share of itself.
+SEARCH_FACTOR = 4  # The k-th best score is found to within this factor.
+
+MethodName = Literal["auto", "power"]
+
+
+def default_tol(dtype: DTypeLike) -> float:
+    return 1e-10 if dtype == jnp.float64 else 1e-5
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Goal:
-    """When to stop.
+    """How to solve, and when to stop.
 
     Attributes:
         tol: The relative error of the whole, and of the part that came over edges.
@@ -28,15 +41,19 @@ class Goal:
         floor: For each column, the smallest score to resolve.
         depth: How many of each block's best scores to resolve.
         cancelled: Called with the number of a step, and true if the solve is no longer wanted.
+        method: The name of the iterative method.
+        keep_unfinished: Give the last iterate of a column that did not finish, and not NaN.
         widen: Raise `tol` to what the precision can show, as the default always is.
         margin: By how much the caller's later arithmetic can enlarge the residual.
     """
 
-    tol: Array | None
-    max_iter: Array | None
-    floor: Array | None = None
+    tol: ArrayLike | None
+    max_iter: ArrayLike | None
+    floor: float | Array | None = None
     depth: Array | None = None
     cancelled: Watch | None = None
+    method: MethodName = field(default="auto", metadata={"static": True})
+    keep_unfinished: bool = field(default=False, metadata={"static": True})
     widen: bool = field(default=False, metadata={"static": True})
     margin: float = field(default=1, metadata={"static": True})
 
@@ -48,18 +65,21 @@ class Goal:
     def tolerances(
         self, certificate: Certificate, sizes: Sequence[Array]
     ) -> tuple[Array, Array, Array]:
-        """The bound to accept, the same if no round can improve it, and the error to aim for."""
+        """Three relative errors, for blocks of these norms.
+
+        They are the bound to accept, the bound to accept once no round can improve it, and the
+        error that the method should aim for.
+        """
         size = certificate.joint(sizes)
         rounding = certificate.rounding(sizes) / jnp.where(size > 0, size, 1)
-        default = 1e-10 if size.dtype == jnp.float64 else 1e-5
-        tol = jnp.asarray(default if self.tol is None else self.tol, size.dtype)
-        # A fresh residual differs from the method's own by part of the allowance.
-        aim = jnp.maximum(1 / (1 + 1 / tol) - 1.2 * rounding, rounding / 4)
-        aim = jnp.minimum(aim, WIDEST_TOL / 4) / self.margin
+        tol = jnp.asarray(default_tol(size.dtype) if self.tol is None else self.tol, size.dtype)
+        # The bound is relative to the true scores, so an error e gives e / (1 − e).
+        aim = jnp.maximum(1 / (1 + 1 / tol) - DRIFT * rounding, LEAST_AIM * rounding)
+        aim = jnp.minimum(aim, WIDEST_AIM) / self.margin
         if self.tol is not None and not self.widen:
             return tol, tol, aim
         widened = jnp.maximum(tol, jnp.minimum(WIDENING * rounding, WIDEST_TOL))
-        return jnp.where(1.25 * rounding > tol, widened, tol), widened, aim
+        return jnp.where(LEAST_ROOM * rounding > tol, widened, tol), widened, aim
 
     def resolving_error(
         self, blocks: Sequence[Array], error: Array, spreading: Callable[[], Array]
@@ -93,12 +113,12 @@ def _error_for_best(scores: Array, depth: Array, error: Array, spreading: Array)
     def lower(state: tuple[Array, Array]) -> tuple[Array, Array]:
         error, unsure = state
         too_high = unsure & (error > 0) & (_count(scores > error / RESOLUTION) < depth)
-        return jnp.where(too_high, error / 4, error), too_high
+        return jnp.where(too_high, error / SEARCH_FACTOR, error), too_high
 
     first = varying_alike((start, plenty & jnp.isfinite(start)))
     return lax.while_loop(lambda state: state[1].any(), lower, first)[0]
 
 
 def _count(marked: Array) -> Array:
-    """For each column. A CPU adds floats twice as fast as integers, and small counts stay exact."""
+    """Count in each column. A CPU adds floats faster than integers, and small counts are exact."""
     return jnp.where(marked, jnp.float32(1), jnp.float32(0)).sum(axis=0)

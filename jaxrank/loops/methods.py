@@ -1,80 +1,90 @@
-"""Steps toward the solution of `multiply(x) = residual`, each column by itself.
+"""Steps toward the solution of a linear system, each column by itself.
 
 A method only proposes a step. The driver decides whether to take it, and when to stop. It can also
-force a column's step: to 1 for plain iteration, which is certain to converge, or to 0 to wait.
+force the length of a column's step: to 1 for plain iteration, which is certain to converge, or to 0
+to wait for the other columns.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import DTypeLike
 
-Multiply = Callable[[Array], Array]
+# The system's matrix times a vector, and the inner product of the result with a second vector.
+Multiply = Callable[[Array, Array | None], tuple[Array, Array]]
+Memory = tuple[Array, ...]  # what a method carries from one step to the next
 
-FREE = -1  # a step that is not forced
+FREE = -1  # in place of a forced length: the method chooses
 
 
 class Step(NamedTuple):
     move: Array
     residual: Array
-    memory: Any
+    memory: Memory
 
 
 class Method(NamedTuple):
-    start: Callable[[Array], Any]  # residual → memory
-    step: Callable[[Multiply, Array, Any, Array], Step]  # multiply, residual, memory, forced
-    multiplications: int = 1  # in a step
+    """An iterative method.
+
+    Attributes:
+        start: From the first residual to the first memory.
+        step: From the system, the residual, the memory and the forced lengths to a step.
+        multiplications: How many times a step multiplies by the system's matrix.
+        is_plain: It is plain iteration, so it cannot fall behind that.
+    """
+
+    start: Callable[[Array], Memory]
+    step: Callable[[Multiply, Array, Memory, Array], Step]
+    multiplications: int = 1
     is_plain: bool = False
 
 
 def power() -> Method:
-    """Plain iteration."""
+    """Plain iteration: x ← M x + b."""
 
-    def step(multiply: Multiply, residual: Array, memory: None, forced: Array) -> Step:
-        return Step(residual, residual - _unless(forced, 1) * multiply(residual), None)
+    def step(multiply: Multiply, residual: Array, memory: Memory, forced: Array) -> Step:
+        image, _ = multiply(residual, None)
+        return Step(residual, residual - _unless_forced(forced, 1) * image, ())
 
-    return Method(lambda residual: None, step, is_plain=True)
+    return Method(lambda residual: (), step, is_plain=True)
 
 
 def conjugate_gradients(metric: Array | None) -> Method:
-    """For an operator that is self-adjoint when nodes are weighted by `metric`."""
+    """For a system that is self-adjoint when each node is weighted by `metric`."""
 
-    def inner(a: Array, b: Array) -> Array:
-        return _dot(scaled_by(metric, a), b)
+    def start(residual: Array) -> Memory:
+        return residual, _dot(scaled_by(metric, residual), residual)
 
-    def start(residual: Array) -> tuple[Array, Array]:
-        return residual, inner(residual, residual)
-
-    def step(multiply: Multiply, residual: Array, memory: Any, forced: Array) -> Step:
+    def step(multiply: Multiply, residual: Array, memory: Memory, forced: Array) -> Step:
         direction, energy = memory
-        image = multiply(direction)
-        length = _unless(forced, energy / inner(direction, image))
-        residual = residual - length * image
-        new_energy = inner(residual, residual)
+        image, curvature = multiply(direction, scaled_by(metric, direction))
+        length = _unless_forced(forced, energy / curvature)
+        residual, new_energy = start(residual - length * image)
         momentum = jnp.where(forced == FREE, _finite(new_energy / energy), 0)
         return Step(length * direction, residual, (residual + momentum * direction, new_energy))
 
     return Method(start, step)
 
 
-def bicgstab(size: int, dtype: Any) -> Method:
-    """Van der Vorst's BiCGSTAB, for any operator."""
-    # The usual shadow vector, the first residual, breaks down at once on a seed with no way back.
+def bicgstab(size: int, dtype: DTypeLike) -> Method:
+    """Van der Vorst's BiCGSTAB, for any system."""
+    # The usual shadow vector is the first residual, which breaks down at once on a seed that no
+    # walk returns to. This one is positive and has no pattern.
     shadow = jnp.sin(jnp.arange(size, dtype=dtype)[:, None]) * 1e3 % 1 + 0.25
 
-    def start(residual: Array) -> tuple[Array, Array]:
+    def start(residual: Array) -> Memory:
         return residual, _dot(shadow, residual)
 
-    def step(multiply: Multiply, residual: Array, memory: Any, forced: Array) -> Step:
+    def step(multiply: Multiply, residual: Array, memory: Memory, forced: Array) -> Step:
         direction, overlap = memory
-        image = multiply(direction)
-        length = _unless(forced, overlap / _dot(shadow, image))
+        image, slope = multiply(direction, shadow)
+        length = _unless_forced(forced, overlap / slope)
         halfway = residual - length * image
-        second = multiply(halfway)
-        polish = _unless(forced, _finite(_dot(second, halfway) / _dot(second, second)))
-        residual = halfway - polish * second
-        new_overlap = _dot(shadow, residual)
+        second, agreement = multiply(halfway, halfway)
+        polish = _unless_forced(forced, _finite(agreement / _dot(second, second)))
+        residual, new_overlap = start(halfway - polish * second)
         momentum = jnp.where(forced == FREE, _finite(new_overlap / overlap * length / polish), 0)
         memory = residual + momentum * (direction - polish * image), new_overlap
         return Step(length * direction + polish * halfway, residual, memory)
@@ -91,10 +101,10 @@ def _dot(a: Array, b: Array) -> Array:
     return (a * b).sum(axis=0)
 
 
-def _unless(forced: Array, length: Array | float) -> Array:
+def _unless_forced(forced: Array, length: Array | float) -> Array:
     return jnp.where(forced == FREE, length, forced)
 
 
 def _finite(x: Array) -> Array:
-    """With 0 for the 0 / 0 of an exact answer."""
+    """An exact answer makes a ratio 0 / 0, which this turns into 0."""
     return jnp.where(jnp.isfinite(x), x, 0)

@@ -11,9 +11,14 @@ def at_size_one(
 ) -> tuple[list[Array], Array]:
     """Each source times its share, divided by a scale that is near the largest. And that scale.
 
-    The scaling comes first, or a small share of a small source would be lost.
+    A share is one number, or a column with one for each node. `peaks` holds each source's largest
+    entries. The scaling comes first, or a small share of a small source would be lost.
     """
-    scale = power_of_two_near((jnp.stack(shares)[:, None] * peaks).max(axis=0))
+    tops = [
+        (share * abs(source)).max(axis=0) if share.ndim else share * peak
+        for source, share, peak in zip(sources, shares, peaks, strict=True)
+    ]
+    scale = power_of_two_near(jnp.stack(tops).max(axis=0))
     units = power_of_two_near(peaks)
     ratios = jnp.minimum(units / scale, jnp.finfo(scale.dtype).max)
     parts = zip(sources, shares, units, ratios, strict=True)
@@ -21,6 +26,7 @@ def at_size_one(
 
 
 def power_of_two_near(x: Array) -> Array:
+    """The largest that is at most `x`, within a range where its reciprocal is a float too."""
     info = jnp.finfo(x.dtype)
     bits = jnp.dtype(f"uint{info.bits}")
     clipped = jnp.clip(x, info.tiny * 4, info.max / 8)

@@ -13,19 +13,27 @@ from jax import Array, lax
 
 from jaxrank.products.tiles import in_tiles
 
-BUCKET_LOAD = 8
-TILE_WIDTH = 16  # a scatter's operand is stored in full, at edges × width
+BUCKET_LOAD = 8  # A row gets one bucket for this many entries.
+TILE_WIDTH = 16  # It is narrow, since a scatter stores a value for each edge and column.
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Buckets:
-    """One direction of a matrix. A row's buckets are consecutive."""
+    """One direction of a matrix. A row's buckets are consecutive.
 
-    sources: Array  # (edges,): the column that each entry reads
-    targets: Array  # (edges,): the bucket that each entry adds to
-    firsts: Array  # (rows,): each row's first bucket
-    remaining: Array  # (buckets,): how many more buckets its row has
+    Attributes:
+        sources: The column that each entry reads.
+        targets: The bucket that each entry adds to.
+        firsts: Each row's first bucket.
+        remaining: For each bucket, how many more its row has.
+        values: The weight of each entry.
+    """
+
+    sources: Array
+    targets: Array
+    firsts: Array
+    remaining: Array
     values: Array | None = None
 
     @classmethod

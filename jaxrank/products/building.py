@@ -5,21 +5,24 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
+from jax import Array
 
+from jaxrank.base.arrays import as_operand
 from jaxrank.products.planning import Indices, Plan
 from jaxrank.products.tables import Level, Tables
 
+Slots = tuple[Any, ...]  # The head of a level, and its chunks if it has any.
+
 
 def row_lengths(rows: Indices, count: int) -> Indices:
-    """Entries in row `count` are padding."""
+    """How many entries each row has. Those in row `count` are padding."""
     return np.bincount(rows, minlength=count)[:count]
 
 
 def build_tables(
     rows: Indices,
     cols: Indices,
-    weights: NDArray[Any] | None,
+    weights: np.ndarray | None,
     lengths: Indices,
     col_count: int,
     plans: Sequence[Plan],
@@ -27,14 +30,14 @@ def build_tables(
     """Index the entries by row. The arrays stay on the host."""
     first, *deeper = _levels(lengths, len(rows), plans)
 
-    def look_up(values: NDArray[Any], unused: int, slots: Any) -> Any:
+    def look_up(values: np.ndarray, unused: int, slots: Slots) -> Slots:
         padded = np.append(values, values.dtype.type(unused))
         return tuple(None if table is None else padded.take(table) for table in slots)
 
     edges = (first.head, first.chunks)
     if (rows[:-1] > rows[1:]).any():
         edges = look_up(_order(rows, len(lengths)), len(rows), edges)
-    head, chunks = look_up(cols.astype(np.uint32), col_count - 1, edges)
+    head, chunks = look_up(cols.astype(np.uint32), col_count, edges)
     values = (None, None) if weights is None else look_up(weights, 0, edges)
     return Tables((Level(head, chunks, first.rest), *deeper), edges, values)
 
@@ -64,13 +67,14 @@ def _levels(lengths: Indices, zero: int, plans: Sequence[Plan]) -> list[Level]:
     chunks = _positions(
         np.pad(chunk_starts, spare), np.pad(chunk_ends, spare), plan.chunk_width, zero
     )
-    rest: Any = np.full(len(lengths), plan.long_rows, np.uint32)
+    rest = np.full(len(lengths), plan.long_rows, np.uint32)
     rest[long] = np.arange(len(long))
     counts = np.pad(counts, (0, plan.long_rows + 1 - len(long)))
-    return [Level(head, chunks, rest), *_levels(counts, plan.chunks, plans[1:])]
+    return [Level(head, chunks, as_operand(rest)), *_levels(counts, plan.chunks, plans[1:])]
 
 
-def _positions(starts: Indices, ends: Indices, width: int, zero: int) -> Any:
+def _positions(starts: Indices, ends: Indices, width: int, zero: int) -> Array:
+    """A table with a row for each run, of its positions and then of `zero`."""
     positions = starts.astype(np.uint32)[:, None] + np.arange(width, dtype=np.uint32)
     np.putmask(positions, positions >= ends.astype(np.uint32)[:, None], zero)
-    return positions
+    return as_operand(positions)

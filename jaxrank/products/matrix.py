@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol, Self
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 from jax.sharding import Mesh
 
@@ -19,19 +20,31 @@ class Layout(Protocol):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Matrix:
-    """Padding entries lie at `shape`. Padding nodes have no edges, and each side ends in one.
-    A vector must be zero on that last node, which a layout reads for its unused slots.
+    """The entries of a matrix, with a layout for each direction.
 
-    `degrees` marks a matrix whose layouts hold its weights. Without it, `weights` alone counts.
-    With a `mesh`, each device holds a run of the entries and layouts for them, and every vector.
+    It may have room for more nodes and entries than its graph, so that graphs can share compiled
+    code. Those nodes have no edges, and those entries lie at `shape`.
+
+    Attributes:
+        rows: The row of each entry. It is −1 for an entry that was found out of range on a device.
+        cols: The column of each entry.
+        weights: The weight of each entry, or None if all are 1.
+        by_row: The layout that multiplies by the matrix.
+        by_col: The layout that multiplies by its transpose.
+        counts: How many rows and columns the graph itself has.
+        degrees: The row sums and column sums. They are None until the weights have been checked
+            and copied into the layouts, and until then only `weights` counts.
+        shape: The numbers of rows and columns.
+        symmetric: It is known to equal its transpose.
+        mesh: The devices that each hold a run of the entries, with layouts for that run.
     """
 
     rows: Array
     cols: Array
-    weights: Array | None  # None: all are 1
+    weights: Array | None
     by_row: Layout
     by_col: Layout
-    counts: tuple[Array, Array]  # rows and columns that are not padding
+    counts: tuple[Array, Array]
     degrees: tuple[Array, Array] | None
     shape: tuple[int, int] = field(metadata={"static": True})
     symmetric: bool = field(metadata={"static": True})
@@ -49,3 +62,15 @@ class Matrix:
             degrees=self.degrees and self.degrees[::-1],
             shape=self.shape[::-1],
         )
+
+    def is_in_range(self) -> Array | bool:
+        """No entry lies outside the shape by mistake."""
+        return self.degrees is not None or self.rows.min() >= 0
+
+    def is_sound(self) -> Array | bool:
+        """Every entry is in range, and every weight is finite and non-negative."""
+        if self.degrees is not None or self.weights is None:
+            return True
+        # Any fault makes this NaN or positive. On a CPU, vectors of booleans are far slower.
+        faults = abs(self.weights) - self.weights - jnp.minimum(self.rows, 0)
+        return faults.sum() == 0

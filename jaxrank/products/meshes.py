@@ -1,14 +1,15 @@
 """Running one function on every device of a mesh."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax
 from jax import lax
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
+from jaxrank.base.tracing import PyTree
 
-def as_auto_mesh(mesh: Any) -> Mesh:
+
+def as_auto_mesh(mesh: object) -> Mesh:
     """The same devices, with axes that put no sharding in the types of the caller's arrays."""
     if not isinstance(mesh, Mesh):
         raise ValueError(f"mesh must be a jax.sharding.Mesh, not {mesh!r:.80}")
@@ -26,12 +27,12 @@ def split_over(mesh: Mesh) -> NamedSharding:
 
 def on_each_device(
     mesh: Mesh | None,
-    function: Callable[..., Any],
-    split: Sequence[Any],
-    shared: Sequence[Any] = (),
+    function: Callable[..., PyTree],
+    split: Sequence[PyTree],
+    shared: Sequence[PyTree] = (),
     *,
     summed: bool = False,
-) -> Any:
+) -> PyTree:
     """`function(*split, *shared)`, where each device sees its own rows of the `split` arrays.
 
     The devices' results are joined in the same way, or `summed`. With no mesh it is a plain call.
@@ -39,7 +40,7 @@ def on_each_device(
     if mesh is None:
         return function(*split, *shared)
 
-    def local(split: Sequence[Any], shared: Sequence[Any]) -> Any:
+    def local(split: Sequence[PyTree], shared: Sequence[PyTree]) -> PyTree:
         result = function(*split, *shared)
         return lax.psum(result, mesh.axis_names) if summed else result
 

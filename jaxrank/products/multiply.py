@@ -1,28 +1,33 @@
 """The differentiable product.
 
 Left to itself, autodiff turns gathers into scatter-adds, which are slow, wrong on hubs and not
-reproducible, and it stores an edges × batch array. So the product is a primitive. With its partner
-`edge_dots` it is closed under differentiation, both being slopes of Σ y[row] · weight · x[col].
+reproducible, and it stores an edges × batch array. So the product is a primitive. A second one,
+`edge_dots`, gives y[row] · x[col] for each entry. The derivatives of each are made of these two.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
+from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jax.sharding import PartitionSpec
+from jax.tree_util import PyTreeDef
 
+from jaxrank.base.tracing import standard_promotion, varying_alike
 from jaxrank.products.matrix import Layout, Matrix
 from jaxrank.products.meshes import on_each_device
 from jaxrank.products.tiles import in_tiles
-from jaxrank.tracing import standard_promotion, varying_alike
 
-EDGE_TILE = 1 << 22  # edges × batch
+EDGE_TILE = 1 << 22  # A tile of the weights' gradient has this many edges times columns.
+
+Operand = Any  # It is an array, or in a transpose rule the mark of one that is not yet known.
 
 
 def multiply(matrix: Matrix, x: Array) -> Array:
@@ -32,8 +37,8 @@ def multiply(matrix: Matrix, x: Array) -> Array:
     return _bind(_product, weights, x, index, depth=0, laid_out=True)
 
 
-def ready(matrix: Matrix) -> Matrix:
-    """Fit to multiply by: laid out if its weights are new, and a constant if they are not."""
+def for_multiplying(matrix: Matrix) -> Matrix:
+    """The matrix with its weights laid out if they are new, and as a constant if they are not."""
     return lay_out(matrix) if matrix.degrees is None else _constant(matrix)
 
 
@@ -43,7 +48,7 @@ def _constant(matrix: Matrix) -> Matrix:
 
 
 @_constant.defjvp
-def _(primals: Any, tangents: Any) -> Any:
+def _(primals: tuple[Matrix], tangents: tuple[Matrix]) -> NoReturn:
     # It holds several copies of its weights, which an optimiser would move apart.
     raise TypeError(
         "a prepared Graph is a constant: keep it out of the parameters, and learn its weights "
@@ -64,14 +69,9 @@ def lay_out(matrix: Matrix) -> Matrix:
     return replace(matrix, weights=weights, by_row=by_row, by_col=by_col)
 
 
-def ones(size: int, dtype: Any) -> Array:
-    """A column that is 1 on every node but the last."""
-    return (jnp.arange(size) < size - 1).astype(dtype)[:, None]
-
-
-def weighted_degrees(matrix: Matrix, dtype: Any) -> tuple[Array, Array]:
+def weighted_degrees(matrix: Matrix, dtype: np.dtype) -> tuple[Array, Array]:
     """The row sums and the column sums."""
-    rows, cols = (multiply(side, ones(side.shape[1], dtype)) for side in (matrix, matrix.T))
+    rows, cols = (multiply(x, jnp.ones((x.shape[1], 1), dtype)) for x in (matrix, matrix.T))
     return rows[:, 0], cols[:, 0]
 
 
@@ -85,10 +85,10 @@ def _evaluate_product(weights: Array, x: Array, index: Matrix, *, laid_out: bool
 def _evaluate_edge_dots(y: Array, x: Array, index: Matrix) -> Array:
     def dots(rows: Array, cols: Array, y: Array, x: Array) -> Array:
         def tile(rows: Array, cols: Array) -> Array:
-            # Padding is clipped to the last nodes, on which one of the vectors is zero.
             return (y.at[rows].get(mode="clip") * x.at[cols].get(mode="clip")).sum(axis=1)
 
-        y, x = lax.optimization_barrier((y, x))
+        # A padding entry lies past the last row, where it finds zeros.
+        y, x = lax.optimization_barrier((jnp.pad(y, [(0, 1), (0, 0)]), x))
         return in_tiles(tile, max(8, EDGE_TILE // max(x.shape[1], 1)), rows, cols)
 
     return on_each_device(index.mesh, dots, (index.rows, index.cols), (y, x))
@@ -103,15 +103,23 @@ def _bind(primitive: Primitive, a: Array, b: Array, index: Matrix, **params: Any
     return primitive.bind(*varying_alike([a, b, *leaves]), tree=tree, **params)
 
 
-def _define(name: str, evaluate: Callable[..., Array], shape: Callable[..., Any]) -> Primitive:
+def _define(
+    name: str,
+    evaluate: Callable[..., Array],
+    shape: Callable[[ShapedArray, Matrix], tuple[int, ...]],
+) -> Primitive:
     @standard_promotion
-    def run(a: Array, b: Array, *leaves: Array, tree: Any, depth: int, **params: Any) -> Array:
+    def run(
+        a: Array, b: Array, *leaves: Array, tree: PyTreeDef, depth: int, **params: Any
+    ) -> Array:
         function: Callable[..., Array] = partial(evaluate, **params)
         for _ in range(depth):
             function = jax.vmap(function)
         return function(a, b, tree.unflatten(leaves))
 
-    def abstract(a: Any, b: Any, *leaves: Any, tree: Any, **params: Any) -> Any:
+    def abstract(
+        a: ShapedArray, b: ShapedArray, *leaves: ShapedArray, tree: PyTreeDef, **params: Any
+    ) -> ShapedArray:
         # Inside `shard_map` the result varies over the same mesh axes as the operands.
         size = shape(b, tree.unflatten(leaves))
         whole = b.sharding.update(spec=PartitionSpec(*[None] * len(size)))
@@ -126,18 +134,22 @@ def _define(name: str, evaluate: Callable[..., Array], shape: Callable[..., Any]
 
 
 def _batch(
-    primitive: Primitive, _: Any, operands: Sequence[Array], axes: Sequence[Any], **params: Any
+    primitive: Primitive,
+    _: object,
+    operands: Sequence[Array],
+    axes: Sequence[int | None],
+    **params: Any,
 ) -> tuple[Array, int | None]:
-    mapped = [i for i, axis in enumerate(axes) if axis is not None]
+    mapped = {i: axis for i, axis in enumerate(axes) if axis is not None}
     if not mapped:
         return primitive.bind(*operands, **params), None
-    if primitive is _product and mapped == [1]:
+    if primitive is _product and list(mapped) == [1]:
         # More vectors for the same matrix are just more columns.
-        x = jnp.moveaxis(operands[1], axes[1], -2)
+        x = jnp.moveaxis(operands[1], mapped[1], -2)
         columns = x.reshape(*x.shape[:-2], x.shape[-2] * x.shape[-1])
         y = primitive.bind(operands[0], columns, *operands[2:], **params)
         return y.reshape(*y.shape[:-1], *x.shape[-2:]), x.ndim - 2
-    size = operands[mapped[0]].shape[axes[mapped[0]]]
+    size = next(operands[i].shape[axis] for i, axis in mapped.items())
     stacked = [
         lax.broadcast(operand, (size,)) if axis is None else jnp.moveaxis(operand, axis, 0)
         for operand, axis in zip(operands, axes, strict=True)
@@ -146,7 +158,13 @@ def _batch(
 
 
 def _transpose_product(
-    cotangent: Any, weights: Any, x: Any, *leaves: Array, tree: Any, depth: int, laid_out: bool
+    cotangent: Array | ad.Zero,
+    weights: Operand,
+    x: Operand,
+    *leaves: Array,
+    tree: PyTreeDef,
+    depth: int,
+    laid_out: bool,
 ) -> list[Array | None]:
     y, index, others = ad.instantiate_zeros(cotangent), tree.unflatten(leaves), [None] * len(leaves)
     if ad.is_undefined_primal(weights):
@@ -155,7 +173,7 @@ def _transpose_product(
 
 
 def _transpose_edge_dots(
-    cotangent: Any, y: Any, x: Any, *leaves: Array, tree: Any, depth: int
+    cotangent: Array | ad.Zero, y: Operand, x: Operand, *leaves: Array, tree: PyTreeDef, depth: int
 ) -> list[Array | None]:
     product = partial(_bind, _product, ad.instantiate_zeros(cotangent), depth=depth, laid_out=False)
     index, others = tree.unflatten(leaves), [None] * len(leaves)
@@ -165,8 +183,11 @@ def _transpose_edge_dots(
 
 
 def _differentiate(
-    primitive: Primitive, operands: Sequence[Array], tangents: Sequence[Any], **params: Any
-) -> tuple[Array, Any]:
+    primitive: Primitive,
+    operands: Sequence[Array],
+    tangents: Sequence[Array | ad.Zero],
+    **params: Any,
+) -> tuple[Array, Array | ad.Zero]:
     (a, b, *leaves), (da, db, *_) = operands, tangents
     value = primitive.bind(*operands, **params)
     terms = []

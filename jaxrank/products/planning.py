@@ -1,19 +1,19 @@
 """Choose the shape of each level of `Tables`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-Indices = NDArray[np.integer[Any]]
+Indices = NDArray[np.integer]
 
-HEAD_WIDTHS = (0, 4, 6, 8, 12, 16, 24, 32)  # from 1 to 3, XLA does not vectorise a batch
+HEAD_WIDTHS = (0, 4, 6, 8, 12, 16, 24, 32)  # XLA does not vectorise a batch at widths 1 to 3.
 CHUNK_WIDTHS = (4, 8, 16, 32)
-# Costs, in gathered slots.
-CHUNK_COST = 6  # to write a chunk's sum and read it again
-LONG_ROW_COST = 6  # to carry a row to the next level
-LEVEL_COST = 4000  # to launch a level's kernels
+# Costs are counted in gathered slots.
+CHUNK_COST = 6  # A chunk's sum is written and read again.
+LONG_ROW_COST = 6  # A long row is carried to the next level.
+LEVEL_COST = 4000  # A level's kernels have to be launched.
 FIXED_WIDTH = 8
 
 
@@ -26,7 +26,7 @@ class Plan(NamedTuple):
     long_rows: int = 0
 
     def chunk_counts(self, lengths: Indices) -> Indices:
-        """For each of the rows that overflow the head."""
+        """How many chunks each row needs, among those that overflow the head."""
         return -((self.head_width - lengths[lengths > self.head_width]) // self.chunk_width)
 
 
@@ -39,7 +39,9 @@ def fixed_plans(entries: int) -> list[Plan]:
 
 
 def cheapest_plans(
-    parts: Sequence[Indices], largest: Callable[[Any], Any] = np.asarray, first: bool = True
+    parts: Sequence[Indices],
+    largest: Callable[[ArrayLike], np.ndarray] = np.asarray,
+    first: bool = True,
 ) -> list[Plan]:
     """Levels that fit each of several matrices, given their rows' lengths.
 
@@ -70,12 +72,12 @@ def cheapest_plans(
     return [best, *cheapest_plans(list(map(best.chunk_counts, parts)), largest, first=False)]
 
 
-def _needs(lengths: Indices, shapes: Sequence[Plan]) -> list[tuple[Any, Any]]:
+def _needs(lengths: Indices, shapes: Sequence[Plan]) -> list[tuple[int, int]]:
     """The number of rows and the longest, and then each shape's chunks and long rows."""
     tally = np.bincount(lengths)
     distinct = np.flatnonzero(tally)
-    needs: list[tuple[Any, Any]] = [(len(lengths), distinct.max(initial=0))]
+    needs = [(len(lengths), distinct.max(initial=0))]
     for shape in shapes:
         long_rows = tally[distinct[distinct > shape.head_width]]
-        needs.append((long_rows @ shape.chunk_counts(distinct), long_rows.sum()))
+        needs.append((int(long_rows @ shape.chunk_counts(distinct)), int(long_rows.sum())))
     return needs

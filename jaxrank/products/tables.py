@@ -13,24 +13,37 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxrank.base.tracing import varying_alike
+from jaxrank.products.sums import pairwise
 from jaxrank.products.tiles import in_tiles, tile_width
-from jaxrank.tracing import varying_alike
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Level:
-    """Positions in a vector that ends in a zero, at which unused slots point."""
+    """Positions in a vector that ends in a zero, at which unused slots point.
 
-    head: Array  # (rows, width)
-    chunks: Array | None = None  # (chunks, width)
-    rest: Array | None = None  # (rows,): the row of the next level that adds up this row's chunks
+    Attributes:
+        head: Each row's first entries, of shape (rows, width).
+        chunks: The further entries, of shape (chunks, width).
+        rest: For each row, the row of the next level that adds up its chunks.
+    """
+
+    head: Array
+    chunks: Array | None = None
+    rest: Array | None = None
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Tables:
-    """One direction of a matrix. `edges` and `values` mirror the slots of the first level."""
+    """One direction of a matrix.
+
+    Attributes:
+        levels: The first reads the vector, and each of the others reads the chunks before it.
+        edges: For each slot of the first level's head and chunks, the number of its entry.
+        values: For each of those slots, its weight.
+    """
 
     levels: tuple[Level, ...]
     edges: tuple[Array, Array | None]
@@ -42,9 +55,14 @@ class Tables:
         return replace(self, values=jax.tree.map(lambda edges: _take(source, edges), self.edges))
 
     def multiply(self, x: Array) -> Array:
-        """The product with `x`, of shape (columns, batch), whose last row must be zero."""
+        """The product with `x`, of shape (columns, batch)."""
         values = jax.tree.map(lambda table: table.astype(x.dtype), self.values)
-        return in_tiles(lambda tile: _row_sums(self.levels, tile, values), tile_width(len(x)), x)
+
+        def multiply_tile(tile: Array) -> Array:
+            # Unused slots read one more node, which is zero. That is quicker than a masked gather.
+            return _row_sums(self.levels, jnp.pad(tile, [(0, 1), (0, 0)]), values)
+
+        return in_tiles(multiply_tile, tile_width(len(x)), x)
 
 
 def _row_sums(
@@ -64,7 +82,7 @@ def _row_sums(
 def _slot_sums(x: Array, table: Array, values: Array | None) -> Array:
     if jax.__version_info__ >= (0, 12) or jax.default_backend() != "cpu" or table.size < 2**12:
         return _fused_sums(x, table, values)
-    # Older CPU compilers ignore barriers and run several times slower. A branch holds them.
+    # Older CPU compilers ignore barriers and run several times slower. They respect a branch.
     always = lax.optimization_barrier(table[0, 0] < len(x))
 
     def never() -> Array:
@@ -79,9 +97,7 @@ def _fused_sums(x: Array, table: Array, values: Array | None) -> Array:
     for slot in range(table.shape[1]):
         term = _take(x, lax.index_in_dim(table, slot, 1, keepdims=False))
         terms.append(term if values is None else term * lax.index_in_dim(values, slot, 1))
-    while len(terms) > 1:
-        terms = [*terms[2:], lax.add(terms[0], terms[1])]
-    return terms[0]
+    return pairwise(terms)
 
 
 def _take(x: Array, positions: Array) -> Array:

@@ -1,15 +1,14 @@
 """Work on a few columns at a time, so that memory stays bounded whatever XLA fuses."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrank.tracing import varying_alike
+from jaxrank.base.tracing import PyTree, varying_alike
 
-LANES = 8  # of a CPU's vector instructions
+LANES = 8  # A CPU's vector instructions work on this many floats.
 
 
 def tile_width(nodes: int) -> int:
@@ -19,10 +18,10 @@ def tile_width(nodes: int) -> int:
     return 256
 
 
-def in_whole_vectors(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function` on a multiple of 8 columns, the extra ones zero: 7 take longer than 8."""
+def in_whole_vectors(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
+    """Pad the operands of `function` to a multiple of 8 columns, since 7 take longer than 8."""
 
-    def padded(*operands: Any) -> Any:
+    def padded(*operands: PyTree) -> PyTree:
         total = max(x.shape[-1] for x in jax.tree.leaves(operands))
         if total <= LANES // 2 or total % LANES == 0:
             return function(*operands)
@@ -36,7 +35,7 @@ def in_whole_vectors(function: Callable[..., Any]) -> Callable[..., Any]:
     return padded
 
 
-def in_tiles(function: Callable[..., Any], width: int, *operands: Any) -> Any:
+def in_tiles(function: Callable[..., PyTree], width: int, *operands: PyTree) -> PyTree:
     """Apply `function` to slices of the last axis of every array, and join its results there.
 
     An array whose last axis has length 1 goes whole to every tile.
@@ -50,13 +49,13 @@ def in_tiles(function: Callable[..., Any], width: int, *operands: Any) -> Any:
     width = min(width, -(-total // (LANES * count)) * LANES)
     function = jax.jit(function)
 
-    def tile(start: Array | int) -> Any:
+    def tile(start: Array | int) -> PyTree:
         return jax.tree.map(
             lambda x: x if x.shape[-1] == 1 else lax.dynamic_slice_in_dim(x, start, width, -1),
             operands,
         )
 
-    def fill(index: Array, joined: Any) -> Any:
+    def fill(index: Array, joined: PyTree) -> PyTree:
         start = index * width
         return jax.tree.map(
             lambda whole, part: lax.dynamic_update_slice_in_dim(whole, part, start, -1),

@@ -1,0 +1,1 @@
+"""What every layer uses: arrays, checks, limits and plumbing. It knows nothing of graphs."""

@@ -1,0 +1,1 @@
+"""`Graph`: preparing one from any matrix, its labels, and stacks. It knows nothing of solves."""

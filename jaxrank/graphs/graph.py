@@ -1,0 +1,282 @@
+"""`Graph`: a matrix that is ready for solves, with any labels.
+
+The class has only what users call. The other layers reach the rest by the functions below it.
+"""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.experimental.sparse import BCOO
+from jax.typing import ArrayLike
+
+from jaxrank.base.arrays import AnyArray, as_real_array, concrete, float_dtype, is_traced, resize
+from jaxrank.base.checks import as_vectors, check_choice
+from jaxrank.base.tracing import standard_promotion
+from jaxrank.graphs.aligning import NodeValues, aligned, carries_labels, is_pandas
+from jaxrank.graphs.entries import check_weights
+from jaxrank.graphs.labels import Labels, Side
+from jaxrank.products.indexing import stored_weights, with_degrees
+from jaxrank.products.matrix import Matrix
+from jaxrank.products.multiply import for_multiplying, multiply
+
+Ends = tuple[AnyArray, AnyArray]
+
+
+@partial(
+    jax.tree_util.register_dataclass,
+    data_fields=["_matrix", "_ends"],
+    meta_fields=["shape", "nnz", "dtype", "_is_stacked", "_kinds"],
+    drop_fields=["_labels", "summary"],
+)
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    """A sparse, non-negative matrix that is indexed for fast products. `prepare` makes one.
+
+    It is a pytree, so it passes through `jit`, `vmap` and `scan`. Its labels stay outside them.
+
+    Attributes:
+        shape: The numbers of rows and columns.
+        nnz: The number of stored entries.
+        dtype: The type that the weights were given in.
+        summary: How the file or table that it came from was understood.
+
+    Example:
+        >>> graph = jr.prepare([[1, 0, 2], [0, 3, 0]])
+        >>> graph.shape, graph.nnz, (graph @ [1, 1, 1]).tolist()
+        ((2, 3), 3, [3.0, 3.0])
+    """
+
+    _matrix: Matrix
+    shape: tuple[int, int]
+    nnz: int
+    dtype: np.dtype
+    _is_stacked: bool = False  # If so, `shape` and `nnz` count the padding of a stack.
+    _kinds: int = 0  # How many sets of labels it has. JAX keeps this when it drops the labels.
+    _labels: tuple[Labels, Labels] | None = None
+    _ends: Ends | None = None
+    summary: str = ""
+
+    def __repr__(self) -> str:
+        return f"Graph(shape={self.shape}, nnz={self.nnz}{', labelled' * is_labelled(self)})"
+
+    def __matmul__(self, x: NodeValues) -> Array:
+        """The product with `x`, of shape (cols,) or (cols, batch). Traceable and differentiable."""
+        check_single("graph", self)
+        given = as_vectors({"x": by_label(self, "x", x, "cols")}, self.shape[::-1])["x"]
+        padded = resize(given.astype(float_dtype(self.dtype, given.dtype)), self._matrix.shape[1])
+        return jnp.asarray(resize(_product(self._matrix, padded), self.shape[0]))
+
+    @property
+    def T(self) -> Self:
+        """The transpose. It shares this graph's arrays, and its order of entries."""
+        labels, ends = self._labels and self._labels[::-1], self._ends and self._ends[::-1]
+        shape = self.shape[::-1]
+        return replace(self, _matrix=self._matrix.T, shape=shape, _labels=labels, _ends=ends)
+
+    @property
+    def row_labels(self) -> np.ndarray:
+        """The label of each row, or its index in a graph without labels."""
+        return side_labels(self, "rows").values
+
+    @property
+    def col_labels(self) -> np.ndarray:
+        """The label of each column, or its index in a graph without labels."""
+        return side_labels(self, "cols").values
+
+    @property
+    def bipartite(self) -> bool:
+        """Whether the rows and the columns are different things."""
+        return self._kinds == 2 or self.shape[0] != self.shape[1]
+
+    @property
+    def indices(self) -> Array:
+        """The row and column of each stored entry, of shape (nnz, 2). Padding lies at `shape`."""
+        pairs = jnp.stack([self._matrix.rows, self._matrix.cols], axis=-1)
+        return jnp.minimum(
+            pairs[..., : self.nnz, :], jnp.array(self.shape, pairs.dtype, ndmin=pairs.ndim)
+        )
+
+    @property
+    def weights(self) -> Array:
+        """The weight of each stored entry, of shape (nnz,)."""
+        if self._matrix.weights is None:
+            return jnp.ones(self.nnz, float_dtype(self.dtype))
+        return jnp.asarray(resize(self._matrix.weights.T, self.nnz).T, float_dtype(self.dtype))
+
+    def prior(
+        self, seeds: NodeValues, side: Side = None, *, skip_unknown: bool = False
+    ) -> np.ndarray:
+        """Turn seeds that are given by label into an array, as is needed inside `jit`.
+
+        Args:
+            seeds: Labels, or weights by label in a dict or a Series. A list of those, or a
+                DataFrame that is indexed by label, is a batch.
+            side: "rows" or "cols", for a bipartite graph.
+            skip_unknown: Leave out the labels that are not in the graph.
+
+        Returns:
+            The prior, of shape (nodes,) or (nodes, batch).
+
+        Example:
+            >>> jr.prepare([[0, 1], [1, 0]]).with_labels(["a", "b"]).prior({"b": 2}).tolist()
+            [0.0, 2.0]
+        """
+        named = (
+            seeds if carries_labels(seeds, lists_too=True) else np.asarray(seeds).ravel().tolist()
+        )
+        return np.asarray(by_label(self, "seeds", named, side, True, skip_unknown))
+
+    def with_labels(
+        self, labels: Iterable[Hashable], col_labels: Iterable[Hashable] | None = None
+    ) -> Self:
+        """Name the nodes.
+
+        Args:
+            labels: One for each node, in order, or for each row of a bipartite graph.
+            col_labels: One for each column, which makes the graph bipartite.
+
+        Returns:
+            A graph that shares this one's arrays.
+
+        Example:
+            >>> jr.prepare([[1, 2]]).with_labels(["Ada"], ["tea", "jam"]).col_labels.tolist()
+            ['tea', 'jam']
+        """
+        rows = Labels.checked("labels", labels, self.shape[0])
+        if col_labels is not None:
+            cols = Labels.checked("col_labels", col_labels, self.shape[1])
+            return replace(self, _kinds=2, _labels=(rows, cols))
+        if self.shape[0] != self.shape[1]:
+            raise ValueError(f"a graph of shape {self.shape} needs col_labels too")
+        return replace(self, _kinds=1, _labels=(rows, rows))
+
+    def with_weights(self, weights: ArrayLike) -> Self:
+        """Give the same entries other weights. This is traceable and differentiable.
+
+        Args:
+            weights: Non-negative, of shape (nnz,), in the order of `indices`.
+
+        Returns:
+            A graph that shares this one's index. It is not assumed to be symmetric.
+
+        Example:
+            >>> jr.prepare([[1, 0], [0, 1]]).with_weights([2, 3]).to_bcoo().todense().tolist()
+            [[2.0, 0.0], [0.0, 3.0]]
+        """
+        check_single("graph", self)
+        if is_labelled(self) and is_pandas(weights):
+            raise ValueError(
+                "weights is a pandas object, but a labelled graph's entries are not in a table's "
+                "order; pass an array in the order of graph.indices, or use jr.from_edges again"
+            )
+        given, matrix = as_real_array("weights", weights), self._matrix
+        if given.shape != (self.nnz,):
+            raise ValueError(f"weights must have shape ({self.nnz},), but has shape {given.shape}")
+        check_weights("weights", matrix.rows, matrix.cols, given)
+        known = None if is_traced(given) else concrete(given)
+        stored = stored_weights(given if known is None else known, len(matrix.rows))
+        matrix = replace(matrix, weights=stored, degrees=None, symmetric=False)
+        # Weights that the host could not check are left for each solve to check.
+        if not is_traced(matrix) and known is not None:
+            matrix = with_degrees(matrix)
+        return replace(self, _matrix=matrix, dtype=given.dtype)
+
+    def to_bcoo(self) -> BCOO:
+        """Convert to JAX's own sparse type.
+
+        Returns:
+            A BCOO of the same entries, in the same order.
+
+        Example:
+            >>> jr.prepare([[0, 2]]).to_bcoo().todense().tolist()
+            [[0.0, 2.0]]
+        """
+        indices = self.indices
+        weights = jnp.where(indices[:, 0] == self.shape[0], 0, self.weights)
+        return BCOO((weights, indices), shape=self.shape)
+
+
+def matrix_of(graph: Graph) -> Matrix:
+    return graph._matrix
+
+
+def with_matrix(graph: Graph, matrix: Matrix) -> Graph:
+    """The same graph, with its entries stored in another way or another place."""
+    return replace(graph, _matrix=matrix)
+
+
+def is_stacked(graph: Graph) -> bool:
+    return graph._is_stacked
+
+
+def check_single(name: str, graph: Graph) -> None:
+    if graph._is_stacked and graph._matrix.rows.ndim > 1:
+        raise ValueError(f"{name} is a stack of graphs; map over it with jax.vmap")
+
+
+def is_labelled(graph: Graph) -> bool:
+    return graph._kinds > 0
+
+
+def ends_of(graph: Graph) -> Ends | None:
+    """Masks of the sources and of the targets, if it is a list of edges with one set of labels."""
+    return graph._ends
+
+
+def as_listed(
+    graph: Graph, labels: tuple[Labels, Labels], ends: Ends | None, summary: str
+) -> Graph:
+    """With all that a file or a table said of it. One object twice is one set of labels."""
+    return replace(graph, _kinds=len(set(labels)), _labels=labels, _ends=ends, summary=summary)
+
+
+def all_labels(graph: Graph) -> tuple[Labels, Labels] | None:
+    """The labels of both sides, or None where a JAX function has left them behind."""
+    return graph._labels if is_labelled(graph) else (Labels(graph.shape[0]), Labels(graph.shape[1]))
+
+
+def side_labels(graph: Graph, side: Side) -> Labels:
+    """The labels of one side. A graph that is not bipartite needs no `side`."""
+    check_choice("side", side, ("rows", "cols", None))
+    if (labels := all_labels(graph)) is None:
+        raise ValueError(
+            "labels do not pass through jit, grad or other JAX functions; use the original "
+            "graph, or turn seeds into an array first, with graph.prior(seeds)"
+        )
+    if side is None and graph.bipartite:
+        raise ValueError(
+            f"the graph is bipartite, of shape {graph.shape}, so say which side is seeded: "
+            'side="rows" or "cols"'
+        )
+    return labels[side == "cols"]
+
+
+def by_label(
+    graph: Graph,
+    name: str,
+    x: NodeValues | None,
+    side: Side,
+    lists_too: bool = False,
+    skip_unknown: bool = False,
+) -> NodeValues | None:
+    """`x` in the order of that side's nodes. If it carries no labels, it is left as it is."""
+    if not carries_labels(x, lists_too):
+        return x
+    values = aligned(name, x, side_labels(graph, side), skip_unknown)
+    with np.errstate(over="ignore"):
+        return values.astype(float_dtype(graph.dtype))
+
+
+@jax.jit
+@standard_promotion
+def _product(matrix: Matrix, x: Array) -> Array:
+    y = multiply(for_multiplying(matrix), x[:, None] if x.ndim == 1 else x)
+    # Nothing can be raised here for a traced entry that is out of range.
+    y = jnp.where(matrix.is_in_range(), y, jnp.nan)
+    return y[:, 0] if x.ndim == 1 else y

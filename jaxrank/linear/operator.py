@@ -1,0 +1,198 @@
+"""The matrix M of x = M x + b, which applies itself, transposes itself and bounds its gain."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxrank.loops.certificate import allowance
+from jaxrank.loops.methods import scaled_by
+from jaxrank.loops.norms import Norm
+from jaxrank.loops.spectrum import Bounds, Product, Sides, lower_bound, raised, tighten
+from jaxrank.products.matrix import Matrix
+from jaxrank.products.multiply import multiply
+
+
+class Term(NamedTuple):
+    """diag(left) · matrix · diag(right). None stands for ones."""
+
+    left: Array | None
+    matrix: Matrix
+    right: Array | None
+
+    @property
+    def T(self) -> "Term":
+        return Term(self.right, self.matrix.T, self.left)
+
+    def apply(self, x: Array) -> Array:
+        return scaled_by(self.left, multiply(self.matrix, scaled_by(self.right, x)))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Block:
+    """`damping` times a sum of terms: all that one equation does to the scores that it reads.
+
+    Attributes:
+        terms: They all have one shape.
+        damping: One number. It is kept out of the terms, so that their gain serves every α.
+        degrees: The weight on each row and each column, from which the search for the gain starts.
+        gain: A bound on the gain of the whole block, if one is known without a search.
+    """
+
+    terms: tuple[Term, ...]
+    damping: Array
+    degrees: tuple[Array, Array]
+    gain: Array | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.terms[0].matrix.shape
+
+    @property
+    def T(self) -> Self:
+        return replace(self, terms=tuple(x.T for x in self.terms), degrees=self.degrees[::-1])
+
+    def undamped(self, x: Array) -> Array:
+        """The sum of the terms times `x`."""
+        return reduce(jnp.add, [term.apply(x) for term in self.terms])
+
+    def largest_row_sum(self) -> Array:
+        """An upper bound on it, without the damping."""
+        ones = jnp.ones((self.shape[1], 1), self.damping.dtype)
+        is_unscaled = len(self.terms) == 1 and self.terms[0].left is self.terms[0].right is None
+        sums = self.degrees[0] if is_unscaled else self.undamped(ones)
+        return sums.max() * (1 + allowance(ones.dtype) / 2)
+
+
+class Gains(NamedTuple):
+    """How much each block can lengthen a vector, without its damping.
+
+    Attributes:
+        upper: A bound for each block, in `norm`.
+        norm: The one in which the operator was found to contract most.
+        searched: The bounds in the operator's own norm, from which another search can start.
+    """
+
+    upper: Array
+    norm: Norm
+    searched: Bounds
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Operator:
+    """One block that reads its own scores, or two blocks that each read the other's.
+
+    Attributes:
+        blocks: One for each equation.
+        norm: The norm in which it should contract most. Any known gains are in this one.
+        is_self_adjoint: A trip through the blocks is self-adjoint under `metric`.
+        is_symmetric: But for its dampings, it equals its transpose.
+    """
+
+    blocks: tuple[Block, ...]
+    norm: Norm
+    is_self_adjoint: bool = field(default=False, metadata={"static": True})
+    is_symmetric: bool = field(default=False, metadata={"static": True})
+
+    @property
+    def is_mirrored(self) -> bool:
+        """It has two blocks, and the second is a multiple of the transpose of the first."""
+        return self.is_symmetric and len(self.blocks) == 2
+
+    @property
+    def T(self) -> Self:
+        return replace(self, blocks=tuple(x.T for x in self.blocks[::-1]), norm=self.norm.dual)
+
+    @property
+    def swapped(self) -> Self:
+        """The same equations in the other order."""
+        return replace(self, blocks=self.blocks[::-1])
+
+    def apply(self, scores: Sequence[Array]) -> list[Array]:
+        """M x, where x has one array of shape (nodes, batch) for each block."""
+        return [self.step(block, x)[0] for block, x in enumerate(scores[::-1])]
+
+    def step(
+        self,
+        block: int,
+        x: Array,
+        factor: float = 1,
+        plus: Sequence[tuple[float | Array, Array]] = (),
+        against: Array | None = None,
+    ) -> tuple[Array, Array]:
+        """A whole step of one equation, which a back end may do in one pass over the nodes.
+
+            y = factor · M[block] x + Σ coefficient · vector, over the pairs in `plus`
+
+        It returns y, and the column sums of y times `against`, or of y alone if that is None.
+        """
+        own = self.blocks[block]
+        y = factor * own.damping * own.undamped(x)
+        for coefficient, vector in plus:
+            y = y + coefficient * vector
+        return y, (y if against is None else y * against).sum(axis=0)
+
+    def metric(self) -> Array | None:
+        """The weight of each node of the first block, or None if they are all equal."""
+        left, right = self.blocks[0].terms[0].left, self.blocks[-1].terms[0].right
+        if self.is_symmetric or left is None:
+            return None if self.is_symmetric else right
+        return (1 if right is None else right) / left
+
+    def bound_gains(
+        self, known: Bounds, good_enough: Callable[[Gains], Array], is_smooth: bool = False
+    ) -> Gains:
+        """Search from the `known` bounds until the gains are `good_enough`, or can get no tighter.
+
+        The 1-norm and the max-norm are tried beside the operator's own, since a stochastic matrix
+        can have a large singular value. With `is_smooth`, the result has first derivatives.
+        """
+        frozen = lax.stop_gradient(self)
+        searched = frozen.blocks[:1] if self.is_mirrored else frozen.blocks
+        sums = [] if self.is_mirrored else self.largest_sums()
+
+        def best(bounds: Bounds, sums: Sequence[Array]) -> Gains:
+            bounds = Bounds(*(jnp.broadcast_to(x, (len(self.blocks),)) for x in bounds))
+            upper = bounds.upper
+            if not sums:
+                return Gains(upper, frozen.norm, bounds)
+            candidates = jnp.stack([*sums, upper])
+            at = jnp.sqrt(lax.stop_gradient(candidates)).prod(axis=1).argmin()
+            reciprocal = jnp.array([1, 0, frozen.norm.reciprocal], upper.dtype)[at]
+            return Gains(candidates[at], Norm(traced=reciprocal), bounds)
+
+        bounds, vectors = tighten(
+            [Product(block.undamped, block.T.undamped) for block in searched],
+            [Sides(*(jnp.sqrt(x)[:, None] for x in block.degrees)) for block in searched],
+            frozen.norm,
+            Bounds(*(x[: len(searched)] for x in known)),
+            lambda bounds: good_enough(best(bounds, lax.stop_gradient(sums))),
+        )
+        if is_smooth:
+            bounds = bounds._replace(upper=self._with_slopes(bounds.upper, vectors))
+        return best(bounds, sums)
+
+    def largest_sums(self) -> list[Array]:
+        """The largest column sum of each block, and then the largest row sum, without dampings."""
+        sides = [block.T for block in self.blocks], self.blocks
+        return [jnp.stack([block.largest_row_sum() for block in side]) for side in sides]
+
+    def _with_slopes(self, upper: Array, vectors: Sequence[Sides]) -> Array:
+        """The best vectors maximise the lower bound, so a change in them has no first-order effect.
+
+        The gain's relative slope is therefore that of the lower bound, with the vectors held still.
+        """
+        lower = jnp.stack(
+            [
+                lower_bound(block.undamped(raised(sides.cols, self.norm)), sides, self.norm)
+                for block, sides in zip(self.blocks, vectors, strict=False)
+            ]
+        )
+        held, info = lax.stop_gradient(lower), jnp.finfo(upper.dtype)
+        return jnp.minimum(upper, info.max) * (1 + (lower - held) / jnp.where(held > 0, held, 1))

@@ -1,0 +1,20 @@
+"""The stored entries of a matrix, before they are indexed."""
+
+from typing import NamedTuple
+
+from jaxrank.base.arrays import AnyArray
+
+
+class Entries(NamedTuple):
+    rows: AnyArray
+    cols: AnyArray
+    weights: AnyArray
+    shape: tuple[int, int]
+
+    def padding(self) -> AnyArray:
+        """A mask of those that lie past the end, which is where JAX pads a sparse matrix."""
+        return (self.rows >= self.shape[0]) | (self.cols >= self.shape[1])
+
+    def strays(self) -> AnyArray:
+        """A mask of those that are out of range by mistake. Padding has a weight of 0."""
+        return (self.rows < 0) | (self.cols < 0) | (self.padding() & (self.weights != 0))

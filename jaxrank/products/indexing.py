@@ -1,0 +1,214 @@
+"""From checked entries to a `Matrix`: on the host, across a mesh, or in traced code."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from jax import Array, lax
+from jax.experimental.multihost_utils import process_allgather
+from jax.sharding import Mesh
+from numpy.typing import ArrayLike
+
+from jaxrank.base.arrays import AnyArray, as_operand, float_dtype, resize, to_device
+from jaxrank.base.tracing import standard_promotion
+from jaxrank.products.buckets import Buckets
+from jaxrank.products.building import build_tables, row_lengths
+from jaxrank.products.entries import Entries
+from jaxrank.products.matrix import Matrix
+from jaxrank.products.meshes import split_over
+from jaxrank.products.multiply import lay_out, weighted_degrees
+from jaxrank.products.planning import Indices, Plan, cheapest_plans, fixed_plans
+from jaxrank.products.tables import Tables
+
+# Small graphs are padded to one of these sizes, so that they share compiled code.
+SMALL_SIZES = (64, 256, 1024)
+SMALL_EDGES_PER_NODE = 16
+THREADED = 2**16  # With more entries than this, the two directions are indexed on two threads.
+
+Planner = Callable[[Sequence[Indices]], Sequence[Plan]]  # It takes the row lengths of each part.
+
+
+class _Padded(NamedTuple):
+    """Entries on the host, with room to spare. Their weights are None if all are 1."""
+
+    rows: np.ndarray
+    cols: np.ndarray
+    weights: np.ndarray | None
+    shape: tuple[int, int]
+
+
+def index_on_host(entries: Entries) -> Matrix:
+    """Index for one device. A small matrix is left on the host."""
+    needed = max(*entries.shape, len(entries.rows) / SMALL_EDGES_PER_NODE)
+    small = next((size for size in SMALL_SIZES if needed <= size), None)
+    if small:
+        padded = _padded(entries, (small, small), SMALL_EDGES_PER_NODE * small, weighted=True)
+        matrix = _indexed(entries, padded, lambda _: fixed_plans(len(padded.rows)))
+    else:
+        padded = _padded(entries, entries.shape, len(entries.rows), _is_weighted(entries))
+        matrix = _indexed(entries, padded, cheapest_plans)
+    matrix = replace(matrix, symmetric=_is_symmetric(entries.shape, padded))
+    # For a single solve, a compiled call takes small arrays faster than `device_put` does.
+    return matrix if small else to_device(matrix)
+
+
+def index_to_fit(entries: Entries, nodes: tuple[int, int], capacity: int) -> Matrix:
+    """Index into arrays on the host, whose shapes depend on `nodes` and `capacity` alone."""
+    padded = _padded(entries, nodes, capacity, weighted=True)
+    return _indexed(entries, padded, lambda _: fixed_plans(len(padded.rows)))
+
+
+def _indexed(entries: Entries, padded: _Padded, plan: Planner) -> Matrix:
+    (rows, cols, weights, shape), ((by_row,), (by_col,)) = padded, _tables([padded], plan)
+    with np.errstate(over="ignore"):
+        degrees: Any = tuple(
+            np.bincount(nodes, weights, size)[:size].astype(float_dtype())
+            for nodes, size in zip((rows, cols), shape, strict=True)
+        )
+    stored = as_operand(rows), as_operand(cols), None if weights is None else as_operand(weights)
+    return Matrix(*stored, by_row, by_col, _counts(entries), degrees, shape, False)
+
+
+def index_on_mesh(entries: Entries, mesh: Mesh, *, whole: bool) -> Matrix:
+    """Give each device an equal run of entries. Unless `whole`, they are this process's alone."""
+    devices = list(mesh.devices.flat)
+    local = [device for device in devices if device.process_index == jax.process_index()]
+    takers = devices if whole else local
+
+    def largest(x: ArrayLike) -> np.ndarray:
+        """The elementwise maximum over the processes."""
+        return (
+            process_allgather(np.asarray(x, np.int32)).max(0)
+            if mesh.is_multi_process
+            else np.asarray(x)
+        )
+
+    own = [max(-(-len(entries.rows) // len(takers)), 1), _is_weighted(entries)]
+    each, weighted, *shape = largest([*own, *entries.shape]).tolist()
+    if largest(tuple(shape) != entries.shape):
+        raise ValueError(f"the processes' matrices differ in shape; this one's is {entries.shape}")
+    rows, cols, weights, _ = padded = _padded(entries, entries.shape, each * len(takers), weighted)
+    parts = []
+    for device in local:
+        run = slice(start := each * takers.index(device), start + each)
+        parts.append(
+            _Padded(rows[run], cols[run], None if weights is None else weights[run], padded.shape)
+        )
+    by_row, by_col = _tables(parts, partial(cheapest_plans, largest=largest))
+
+    def assemble(*pieces: np.ndarray) -> Array:
+        shape = (len(pieces[0]) * mesh.size, *pieces[0].shape[1:])
+        placed = [jax.device_put(x, device) for x, device in zip(pieces, local, strict=True)]
+        return jax.make_array_from_single_device_arrays(shape, split_over(mesh), placed)
+
+    pieces = [(*part[:3], *tables) for part, *tables in zip(parts, by_row, by_col, strict=True)]
+    with jax.ensure_compile_time_eval():
+        rows, cols, weights, *layouts = jax.tree.map(assemble, *pieces)
+    counts, symmetric = _counts(entries), whole and _is_symmetric(entries.shape, padded)
+    return with_degrees(
+        Matrix(
+            rows, cols, weights, layouts[0], layouts[1], counts, None, padded.shape, symmetric, mesh
+        )
+    )
+
+
+@partial(jax.jit, static_argnames="shape")
+@standard_promotion
+def index_on_device(rows: Array, cols: Array, weights: Array, shape: tuple[int, int]) -> Matrix:
+    """Index entries whose rows and columns may be traced."""
+    wide = jnp.promote_types(rows.dtype, jnp.int32)
+    entries = Entries(rows.astype(wide), cols.astype(wide), weights, shape)
+    padding, stray, capacity = entries.padding(), entries.strays(), max(len(rows), 1)
+    row_count, col_count = max(shape[0], 1), max(shape[1], 1)
+
+    def padded(indices: Array, beyond: int) -> Array:
+        # Nothing can be raised here, so a stray entry is marked for the solve to find.
+        marked = jnp.where(stray, -1, jnp.where(padding, beyond, indices.astype(jnp.int32)))
+        return jnp.pad(marked, (0, capacity - len(marked)), constant_values=beyond)
+
+    rows, cols = padded(rows, row_count), padded(cols, col_count)
+    by_row, by_col = Buckets.build(rows, cols, row_count), Buckets.build(cols, rows, col_count)
+    weights, counts = stored_weights(weights, capacity), _counts(entries)
+    return Matrix(rows, cols, weights, by_row, by_col, counts, None, (row_count, col_count), False)
+
+
+def stored_weights(weights: AnyArray, capacity: int) -> Array:
+    """The weights padded to `capacity`, and in the working precision."""
+    dtype = float_dtype(weights.dtype)
+    tiny = np.finfo(dtype).tiny
+    # Were they to count as 0, a node whose weights are all tiny would silently lose its edges.
+    if isinstance(weights, np.ndarray):
+        weights = np.where(weights > 0, np.maximum(weights.astype(dtype), tiny), 0)
+    elif jnp.issubdtype(weights.dtype, jnp.floating):
+        # A device's arithmetic takes a subnormal number for 0, so only its bits can tell.
+        bits = lax.bitcast_convert_type(weights, f"int{8 * weights.dtype.itemsize}")
+        weights = weights.astype(dtype)
+        lost = (bits << 1 != 0) & (abs(weights) < tiny)
+        weights += jnp.where(lost, jnp.where(bits < 0, -tiny, tiny), 0)
+    return resize(weights.astype(dtype), capacity)
+
+
+@jax.jit
+@standard_promotion
+def with_degrees(matrix: Matrix) -> Matrix:
+    """Lay out weights that have been checked, and sum the degrees, once for all solves."""
+    matrix = lay_out(matrix)
+    return replace(matrix, degrees=weighted_degrees(matrix, float_dtype()))
+
+
+def _padded(entries: Entries, nodes: tuple[int, int], capacity: int, weighted: bool) -> _Padded:
+    """A copy with room for `nodes` and `capacity` entries, and with weights if `weighted`."""
+    shape, capacity = (max(nodes[0], 1), max(nodes[1], 1)), max(capacity, 1)
+    real = ~entries.padding()
+    rows, cols = (np.full(capacity, beyond, np.int32) for beyond in shape)
+    for copy, indices in [(rows, entries.rows), (cols, entries.cols)]:
+        np.copyto(copy[: len(indices)], indices, casting="unsafe", where=real)
+    weights = np.asarray(stored_weights(entries.weights, capacity)) if weighted else None
+    return _Padded(rows, cols, weights, shape)
+
+
+def _tables(parts: Sequence[_Padded], plan: Planner) -> tuple[list[Tables], list[Tables]]:
+    """The tables of each part, by row and by column. They have the same shapes in every part."""
+
+    def fill(
+        parts: Sequence[_Padded], lengths: Sequence[Indices], plans: Sequence[Plan]
+    ) -> list[Tables]:
+        return [
+            build_tables(part.rows, part.cols, part.weights, own, part.shape[1], plans)
+            for part, own in zip(parts, lengths, strict=True)
+        ]
+
+    # NumPy lets go of the interpreter, so both directions are filled in at once.
+    sides = parts, [_Padded(c, r, w, (n, m)) for r, c, w, (m, n) in parts]
+    lengths = [[row_lengths(part.rows, part.shape[0]) for part in side] for side in sides]
+    plans = [plan(own) for own in lengths]
+    with ThreadPoolExecutor(2) as pool:
+        by_row, by_col = (pool.map if len(parts[0].rows) > THREADED else map)(
+            fill, sides, lengths, plans
+        )
+    return by_row, by_col
+
+
+def _is_weighted(entries: Entries) -> bool:
+    return bool((entries.weights != 1).any())
+
+
+def _counts(entries: Entries) -> tuple[Array, Array]:
+    rows, cols = (as_operand(np.array(size, np.int32)) for size in entries.shape)
+    return rows, cols
+
+
+def _is_symmetric(shape: tuple[int, int], padded: _Padded) -> bool:
+    rows, cols, weights, (size, _) = padded
+    # Most directed graphs fail this cheap test.
+    if shape[0] != shape[1] or (weights is None and rows.sum() != cols.sum()):
+        return False
+    weights = np.ones(len(rows), np.int32) if weights is None else weights.astype(np.float64)
+    square = scipy.sparse.csr_array((weights, (rows, cols)), shape=(size + 1, size + 1))
+    return not (square != square.T).nnz
