@@ -27,13 +27,17 @@ def pytest_configure(config):
         os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
 
 
+def is_slow(item):
+    if slow := item.get_closest_marker("slow"):
+        case = item.name.partition("[")[2].removesuffix("]")
+        return case not in slow.kwargs.get("but", ())
+    return item.get_closest_marker("real_data") is not None
+
+
 def pytest_collection_modifyitems(config, items):
     if not config.option.all:
-        slow = {
-            x for x in items if {"slow", "real_data"} & {mark.name for mark in x.iter_markers()}
-        }
-        config.hook.pytest_deselected(items=list(slow))
-        items[:] = [item for item in items if item not in slow]
+        config.hook.pytest_deselected(items=[item for item in items if is_slow(item)])
+        items[:] = [item for item in items if not is_slow(item)]
     if not os.environ.get("JAXRANK_DATA"):
         for item in items:
             if item.get_closest_marker("real_data"):

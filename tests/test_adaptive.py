@@ -32,6 +32,7 @@ def for_each_node(rng, size, most):
     return alphas
 
 
+@pytest.mark.slow(but=["symmetric"])
 @pytest.mark.parametrize("normalize", ["symmetric", "walk", "mean", None])
 def test_an_alpha_for_each_row_and_a_beta_for_each_column(normalize):
     rng = np.random.default_rng(0)
@@ -47,6 +48,7 @@ def test_an_alpha_for_each_row_and_a_beta_for_each_column(normalize):
             dense.assert_certified(solution, dense.solve(W, *priors, *alphas, normalize), tol, name)
 
 
+@pytest.mark.slow(but=["float32"])
 def test_an_alpha_for_each_node_of_one_side(dtype):
     rng = np.random.default_rng(1)
     for name, W in graphs(rng, square=True):
@@ -59,6 +61,7 @@ def test_an_alpha_for_each_node_of_one_side(dtype):
             dense.assert_certified(jr.pagerank(W, prior, alpha), expected, tol, name)
 
 
+@pytest.mark.slow
 def test_an_alpha_that_does_the_normalising():
     """The largest α times σ is far over 1, but each row of the operator sums to 0.9."""
     W = np.zeros((SIZE, SIZE), "f4")
@@ -84,11 +87,12 @@ def spectral_radius(W, normalize):
 
 
 def largest_gain(W, normalize, order):
-    """It is exact in the 1-norm and the max-norm, and between them it is Riesz and Thorin's bound."""
+    """Riesz and Thorin's bound, which is exact in the 1-norm and the max-norm."""
     H, share = dense.normalized(W.astype(float), normalize), 1 / float(order)
     return H.sum(axis=0).max() ** share * H.sum(axis=1).max() ** (1 - share)
 
 
+@pytest.mark.slow(but=["float32-solve"])
 @pytest.mark.parametrize("square", [False, True], ids=["solve", "propagate"])
 def test_any_exponents(square, dtype):
     rng = np.random.default_rng(2)
@@ -122,6 +126,7 @@ def test_the_limit_on_alpha_is_near_the_true_one():
         assert jr.theory.max_alpha(W, pair) * max(spectral_radius(W, pair), 1) > 0.95
 
 
+@pytest.mark.slow
 def test_exponents_that_do_not_contract_give_the_cure():
     W, prior = np.ones((4, 4), "f4"), np.ones(4, "f4")
     for ranker in (jr.solve, jr.propagate):
@@ -132,6 +137,7 @@ def test_exponents_that_do_not_contract_give_the_cure():
     assert np.isnan(ranking.scores).all()
 
 
+@pytest.mark.slow
 def test_new_exponents_and_alphas_trace_nothing():
     jr.birank(PATH, alpha=[0.1, 0.2, 0.3], normalize=(0.6, 0.7))
     with recorded("jaxpr_trace") as traces:
@@ -168,6 +174,7 @@ def losses(ranker):
     return ours, theirs, (W[at], np.arange(1.0, len(W) + 1), alpha, np.array([0.3, 0.6]))
 
 
+@pytest.mark.slow(but=["propagate"])
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize("ranker", ["solve", "propagate", "pagerank"])
 def test_gradients(ranker):
@@ -190,6 +197,7 @@ def test_second_derivatives_under_vmap():
     assert_trees_close(*map(curvatures, functions), 1e-7)
 
 
+@pytest.mark.slow
 def test_a_layers_parameters():
     alpha, prior = np.array([0.2, 0.5, 0.7]), np.arange(3.0)
     for fixed, shapes in [
@@ -204,6 +212,7 @@ def test_a_layers_parameters():
         assert_allclose(layer(PATH, prior), dense.propagate(PATH, prior, alpha, (0.4, 0.8)), 1e-4)
 
 
+@pytest.mark.slow
 def test_the_slope_of_a_layers_limit_in_its_exponents():
     """Every degree is 4, so the gain is 4^(1 − p − q)."""
     layer = jr.Layer.create(0.5, normalize=(0.1, 0.4), ranker="birank")

@@ -59,18 +59,21 @@ def check_single(propagate, normalize, dtype, rng):
             assert (dense.scores(ranking)[:, [0, 1, 3]] >= 0).all()
 
 
+@pytest.mark.slow(but=["float32-symmetric", "float64-None"])
 @pytest.mark.parametrize("normalize", dense.NORMALIZATIONS)
 def test_solve(normalize, dtype):
     rng = np.random.default_rng(1)
     check_coupled(partial(jr.solve, normalize=normalize), any_graphs(rng), normalize, dtype, rng)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("normalize", dense.NORMALIZATIONS)
 def test_solve_by_power(normalize):
     rng, solve = np.random.default_rng(2), partial(jr.solve, normalize=normalize, method="power")
     check_coupled(solve, any_graphs(rng), normalize, "float32", rng)
 
 
+@pytest.mark.slow(but=["symmetric"])
 @pytest.mark.parametrize("normalize", dense.NORMALIZATIONS)
 def test_solve_on_a_traced_matrix(normalize):
     rng, solve = np.random.default_rng(3), jax.jit(partial(jr.solve, normalize=normalize))
@@ -81,17 +84,20 @@ def test_solve_on_a_traced_matrix(normalize):
     )
 
 
+@pytest.mark.slow(but=["float32-walk"])
 @pytest.mark.parametrize("normalize", dense.NORMALIZATIONS)
 def test_propagate(normalize, dtype):
     propagate = partial(jr.propagate, normalize=normalize)
     check_single(propagate, normalize, dtype, np.random.default_rng(4))
 
 
+@pytest.mark.slow
 def test_propagate_by_power():
     propagate = partial(jr.propagate, normalize="walk", method="power")
     check_single(propagate, "walk", "float32", np.random.default_rng(5))
 
 
+@pytest.mark.slow(but=["float32"])
 def test_pagerank(dtype):
     rng = np.random.default_rng(6)
     for name, W in square_graphs(rng):
@@ -102,6 +108,7 @@ def test_pagerank(dtype):
             dense.assert_certified(jr.pagerank(W, prior, alpha), expected, tol, (name, alpha))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("normalize", ["symmetric", "walk", "mean"])
 def test_separate_dampings_and_a_chosen_tolerance(normalize):
     rng = np.random.default_rng(7)
@@ -120,6 +127,7 @@ def test_a_share_that_float32_would_round_badly():
     dense.assert_certified(jr.solve([[1]], [1], None, 0.99999, 0.5), expected, 1e-5)
 
 
+@pytest.mark.slow
 def test_a_large_gain_in_one_equation_is_fine_if_the_other_makes_up_for_it():
     W, priors = np.array([[30, 10], [0, 20]], np.float32), np.ones((2, 2), np.float32)
     for beta in (0, 1e-4):
@@ -150,6 +158,7 @@ def test_the_scale_of_a_prior_does_not_matter(scale):
     dense.assert_certified(jr.pagerank(W, prior), dense.pagerank(W, prior, 0.85), 1e-5)
 
 
+@pytest.mark.slow
 def test_an_unfinished_iterate_has_a_true_bound():
     rng = np.random.default_rng(10)
     W, prior = awkward(SIZE)["path"], rng.random(SIZE)
@@ -166,6 +175,7 @@ def test_a_small_share_of_a_small_prior_is_not_lost():
     dense.assert_certified(solution, dense.solve([[1]], [1e-35], [0], 0.999, 0.999, None), 2e-3)
 
 
+@pytest.mark.slow
 def test_a_traced_alpha_that_is_narrower_than_the_solve(dtype):
     alpha = jax.numpy.asarray(0.1, "bfloat16" if dtype == "float32" else "float32")
     solution = jax.jit(lambda alpha: jr.solve(np.ones((1, 1), dtype), [1], None, alpha))(alpha)

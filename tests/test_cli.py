@@ -161,6 +161,7 @@ def test_top_k(run):
     ]
 
 
+@pytest.mark.slow
 def test_fit(run):
     """The known nodes are neighbours. Two steps from each lies a trap, which long walks fill."""
     ring = [f"k{i} k{(i + step) % 20}\n" for i in range(20) for step in (-2, -1, 1, 2)]

@@ -20,6 +20,7 @@ def test_the_shipped_network_is_the_one_in_networkx():
     assert (theirs.toarray() == attended).all()
 
 
+@pytest.mark.slow
 def test_demo():
     command = [sys.executable, "-m", "jaxrank", "demo"]
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
@@ -36,6 +37,7 @@ def test_demo():
     assert learned[0] != learned[-1] == "0.600"
 
 
+@pytest.mark.slow
 def test_the_benchmark_of_whole_commands(tmp_path):
     files.main(["--quick", "--output", str(tmp_path)])
     records = pd.read_csv(tmp_path / "files.csv")
@@ -43,6 +45,7 @@ def test_the_benchmark_of_whole_commands(tmp_path):
     assert (records.error <= 1e-5).all()
 
 
+@pytest.mark.slow
 def test_the_benchmarks_of_scale_and_of_cliffs(tmp_path):
     for module in (scale, survey):
         module.main(["--quick", "--output", str(tmp_path)])
@@ -50,6 +53,7 @@ def test_the_benchmarks_of_scale_and_of_cliffs(tmp_path):
     assert pd.read_csv(tmp_path / "survey.csv").call.tolist() == ["birank, eager", "a long path"]
 
 
+@pytest.mark.slow
 def test_benchmark(tmp_path, capsys):
     pytest.importorskip("networkit")
     jobs = ["solve", "batch16", "gradient", "pagerank", "propagate64", "top100"]

@@ -73,6 +73,7 @@ def test_small_graphs_of_different_sizes_share_their_code():
     assert 1 <= len(compiled) <= 4
 
 
+@pytest.mark.slow
 def test_vmap_over_different_matrices():
     rng = np.random.default_rng(2)
     matrices = [random_graph(rng, (6, 6), 1).astype("f4") for _ in range(3)]
@@ -100,6 +101,7 @@ def test_a_gradients_memory_does_not_grow_with_the_steps():
     assert slopes.memory_analysis().temp_size_in_bytes < 100 * 4 * size
 
 
+@pytest.mark.slow(but=["prepare"])
 @pytest.mark.parametrize("convert", [jr.prepare, BCOO.from_scipy_sparse])
 def test_memory_is_not_edges_times_batch(crowded, convert):
     batch = 1024
@@ -117,6 +119,7 @@ def test_a_prepared_graphs_derivatives_have_no_scatter(crowded):
     assert "stablehlo.scatter" not in lowered.as_text()
 
 
+@pytest.mark.slow(but=["symmetric-True"])
 @pytest.mark.parametrize("traced", [False, True])
 @pytest.mark.parametrize("normalize", [None, "symmetric"])
 def test_export_for_every_platform(traced, normalize):

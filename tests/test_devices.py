@@ -68,6 +68,7 @@ def assert_top_5(result):
     assert_ranks(result, expected, [1e-5] * SIZE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 2, 4])
 def test_a_split_graphs_scores_and_gradients(count):
     graph = jr.prepare(W, mesh_of(count))
@@ -78,6 +79,7 @@ def test_a_split_graphs_scores_and_gradients(count):
     assert_slopes(jax.jit(jax.grad(loss, (0, 1, 2)))(W.data, 0.85, PRIOR, graph))
 
 
+@pytest.mark.slow
 def test_a_mesh_with_two_explicit_axes():
     mesh = jax.make_mesh(
         (2, 2), ("a", "b"), (jax.sharding.AxisType.Explicit,) * 2, devices=jax.devices("cpu")
@@ -92,6 +94,7 @@ def test_a_mesh_with_two_explicit_axes():
             jr.prepare(W, mesh)
 
 
+@pytest.mark.slow
 def test_vmap_over_a_split_graph():
     graph, alphas = jr.prepare(W, mesh_of(2)), np.array([0.5, 0.85])
     scores = jax.vmap(lambda w, alpha: jr.pagerank(graph.with_weights(w), PRIOR, alpha).scores)
@@ -111,6 +114,7 @@ def test_each_of_four_devices_holds_a_quarter_despite_a_huge_hub():
         assert sum(x.data.nbytes for x in shards if x.device == shard.device) < 0.45 * whole
 
 
+@pytest.mark.slow
 def test_the_gradient_in_a_shared_graphs_weights_stays_split():
     graph = jr.prepare_shares(W, mesh_of(4))
     slopes = jax.jit(jax.grad(loss)).lower(graph.weights, 0.85, PRIOR, graph).compile()
@@ -119,11 +123,13 @@ def test_the_gradient_in_a_shared_graphs_weights_stays_split():
     assert slopes.output_shardings.shard_shape((graph.nnz,)) == (graph.nnz // 4,)
 
 
+@pytest.mark.slow(but=["4"])
 @pytest.mark.parametrize("count", [1, 2, 4])
 def test_top_k_with_the_seeds_split(count):
     assert_top_5(jr.top_k(pagerank, W, np.arange(SIZE), 5, mesh=mesh_of(count), block_size=50))
 
 
+@pytest.mark.slow
 def test_top_k_on_a_split_graph_resumes_a_job_begun_on_one_device(tmp_path):
     next(jr.top_k_blocks(pagerank, W, np.arange(SIZE), 5, block_size=30, output=tmp_path))
     graph = jr.prepare(W, mesh_of(4))
@@ -157,6 +163,7 @@ assert_top_5(jr.top_k(model, W, np.arange(SIZE), 5, mesh=mesh))
 """
 
 
+@pytest.mark.slow
 def test_two_processes_each_with_a_share(tmp_path):
     for rank, own in enumerate([slice(700), slice(700, None)]):
         share = scipy.sparse.coo_array((W.data[own], (W.row[own], W.col[own])), W.shape)

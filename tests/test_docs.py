@@ -30,6 +30,7 @@ def run_doctest(text, names):
     assert not result.failed
 
 
+@pytest.mark.slow(but=["README"])
 @pytest.mark.parametrize("page", [x for x in PAGES if x.stem != "moving"], ids=lambda x: x.stem)
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -41,6 +42,7 @@ def test_page(page, tmp_path, monkeypatch):
         assert (page.parent / target).exists()
 
 
+@pytest.mark.slow
 def test_the_command_lines_page(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
@@ -78,6 +80,7 @@ FUNCTIONS = sorted([*filter(inspect.isfunction, PUBLIC), *METHODS], key=lambda x
 CLASSES = [x for x in PUBLIC if inspect.isclass(x) and ">>>" in x.__doc__]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("documented", FUNCTIONS + CLASSES, ids=lambda x: x.__qualname__)
 def test_docstring(documented, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

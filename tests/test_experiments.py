@@ -12,6 +12,8 @@ from experiments.npf import learned, voting
 from experiments.npf.inputs import read_proteins
 from experiments.npf.similarity import similarities
 
+pytestmark = pytest.mark.slow
+
 
 def is_picture(path):
     return path.read_bytes().startswith(b"\x89PNG")

@@ -109,6 +109,7 @@ def test_propagate_needs_a_square_matrix():
         jr.propagate(FORK[:2], ONES[:2])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("entry", [(1, 2), (-1, 0), (2, 2)])
 def test_an_index_out_of_range(entry):
     with pytest.raises(ValueError, match=re.escape(f"W has an entry at {entry}")):
@@ -140,6 +141,7 @@ def test_bad_new_weights():
         jr.prepare(FORK).with_weights([1, -1, 1, 1])
 
 
+@pytest.mark.slow
 def test_concrete_mistakes_still_raise_under_jit_and_grad():
     with pytest.raises(ValueError, match="prior must be finite"):
         jax.jit(lambda alpha: jr.pagerank(FORK, ONES * np.nan, alpha))(0.5)
@@ -158,6 +160,7 @@ def test_divergence_gives_the_cause_and_the_cure():
         jr.solve(ROW_NORMALIZED_PATH, ONES, alpha=1, beta=0.6)
 
 
+@pytest.mark.slow
 def test_propagate_says_diverges_only_where_that_is_proved():
     with pytest.raises(jr.ConvergenceError, match="diverges"):
         jr.propagate(PATH, ONES)
@@ -165,6 +168,7 @@ def test_propagate_says_diverges_only_where_that_is_proved():
         jr.propagate(5 * CHAIN, ONES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -222,6 +226,7 @@ def test_a_failed_column_leaves_the_others_alone():
     assert np.isnan(ranking.scores[:, 1:]).all()
 
 
+@pytest.mark.slow
 def test_an_unfinished_derivative_is_nan_even_where_the_value_is_kept():
     def score(alpha):
         return jr.birank(LONG_PATH, alpha=alpha, max_iter=2, allow_unconverged=True).rows[0]

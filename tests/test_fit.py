@@ -27,6 +27,7 @@ def test_it_recovers_a_planted_alpha_and_mix():
     assert_allclose([found.params.alpha, *found.params.mix], [0.37, *mix], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_it_matches_a_grid_in_a_tenth_of_the_solves():
     """α, and exponents of the degrees that scale the prior and the scores, on two communities."""
     rng = np.random.default_rng(1)
@@ -177,6 +178,7 @@ def test_the_ranking_loss_is_its_definition(k):
     )
 
 
+@pytest.mark.slow
 def test_the_ranking_losss_gradient_where_a_solve_leaves_far_nodes_at_zero():
     W = nx.to_numpy_array(nx.grid_2d_graph(16, 16), dtype="f4")
     graph = jr.prepare(W)
@@ -199,6 +201,7 @@ def test_the_ranking_losss_gradient_where_a_solve_leaves_far_nodes_at_zero():
         assert_allclose(ours(alpha, 1e-12), terms.sum(), rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_ranking_loss_on_scores_of_zero():
     loss = jax.jit(jax.value_and_grad(lambda x: jr.ranking_loss(x, jnp.array([1, 0, 0, 0, 0]))))
     for scores, rank in [([0, 0, 0, 0, 0], 3), ([0, 1, 0, 0, 0], 3.5), ([1, 0, 0, 0, 0], 1)]:

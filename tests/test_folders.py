@@ -103,6 +103,7 @@ def test_another_job_is_refused(tmp_path, change):
     assert contents(tmp_path) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [
@@ -120,6 +121,7 @@ def test_a_model_that_differs_only_in_what_it_captured_is_refused(tmp_path, make
         jr.top_k_blocks(make(0.85001), CHAIN, [0], 1, output=tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_folder_from_other_software_resumes_if_the_model_gives_its_results(tmp_path, version):
     """The stored folder lacks its second block."""
@@ -176,6 +178,7 @@ jr.top_k(model, graph, np.arange(1200), 10, block_size=6, output=sys.argv[1])
 """
 
 
+@pytest.mark.slow
 def test_a_job_killed_at_random_and_resumed_gives_the_same_files(tmp_path):
     whole, broken, rng = tmp_path / "whole", tmp_path / "broken", random.Random(0)
     subprocess.run([sys.executable, "-c", LONG_JOB, whole], check=True)
@@ -252,6 +255,7 @@ def test_a_second_copy_of_a_running_job_is_refused(tmp_path):
     assert run(tmp_path).indices.tolist() == [[2, 0], [0, 1], [1, 0], [0, 1]]
 
 
+@pytest.mark.slow
 def test_a_version_1_folder_whose_solves_stopped_short_is_ranked_again(tmp_path):
     """Its two blocks have 47 of 100 slots filled for each seed, on a path of 200."""
     shutil.copytree(STORED / "top_k_v1_shallow", tmp_path, dirs_exist_ok=True)
@@ -264,6 +268,7 @@ def test_a_version_1_folder_whose_solves_stopped_short_is_ranked_again(tmp_path)
     assert (run(tmp_path, model=ranker(0.85), **job).indices >= 0).all()
 
 
+@pytest.mark.slow
 def test_a_job_that_excludes_the_near_nodes_resumes_after_a_move(tmp_path):
     path = scipy.sparse.coo_array(np.eye(200, k=1) + np.eye(200, k=-1))
     moved = scipy.sparse.coo_array((path.data, (path.row[::-1], path.col[::-1])))

@@ -43,12 +43,14 @@ def coupled_losses(normalize, method="auto"):
     return ours, theirs, point
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("differentiate", [jax.grad, jax.jacfwd])
 def test_pair(differentiate):
     slopes = differentiate(pair, (0, 1, 2))(0.5, 1.0, 1.0)
     assert_allclose(slopes, [-4 / 9, 4 / 9, 2 / 3], rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outer", [jax.grad, jax.jacfwd])
 @pytest.mark.parametrize("inner", [jax.grad, jax.jacfwd])
 def test_pair_second_derivative(outer, inner):
@@ -63,6 +65,7 @@ def test_the_scale_of_the_loss_does_not_matter():
     assert_array_equal(slopes(0.0, 0.5, 1.0, 1.0), 0)
 
 
+@pytest.mark.slow
 def test_the_start_has_no_gradient_and_does_not_disturb_the_others():
     def rows(start, alpha):
         return pair(alpha, 1.0, 1.0, init=(start, start))
@@ -72,6 +75,7 @@ def test_the_start_has_no_gradient_and_does_not_disturb_the_others():
     assert_allclose(slopes[1], -4 / 9, rtol=1e-5)
 
 
+@pytest.mark.slow(but=["symmetric-auto"])
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize(
     ("normalize", "method"), [*((name, "auto") for name in dense.NORMALIZATIONS), ("walk", "power")]
@@ -82,6 +86,7 @@ def test_solve_against_dense(normalize, method):
     assert_trees_close(found, expected, 1e-8)
 
 
+@pytest.mark.slow
 def test_float32_at_ordinary_points_and_at_zeros():
     ours, theirs, (w, rows, cols, alpha, beta) = coupled_losses("symmetric")
     slopes = jax.jit(jax.grad(ours, range(5)))
@@ -97,6 +102,7 @@ def test_float32_at_ordinary_points_and_at_zeros():
         assert_trees_close(slopes(*point), expected, 1e-4)
 
 
+@pytest.mark.slow(but=["forward over reverse"])
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize("order", ["forward over reverse", "reverse over reverse"])
 def test_second_derivatives_against_dense(order):
@@ -113,6 +119,7 @@ def test_second_derivatives_against_dense(order):
     assert_trees_close(found, expected, 1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("x64")
 def test_a_traced_bcoo_against_unrolled_iteration():
     matrix, prior = BCOO.fromdense(RECTANGLE / 10, nse=40), np.arange(9.0)
@@ -132,6 +139,7 @@ def test_a_traced_bcoo_against_unrolled_iteration():
     assert_trees_close((found[0].data, found[1]), (expected[0].data, expected[1]), 1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize("normalize", [*dense.NORMALIZATIONS, "pagerank"])
 def test_one_vector_rankers_on_a_directed_graph_with_dead_ends(normalize):
@@ -154,11 +162,13 @@ def test_one_vector_rankers_on_a_directed_graph_with_dead_ends(normalize):
     assert_trees_close(found, expected, 1e-8)
 
 
+@pytest.mark.slow
 def test_the_adjoint_on_a_symmetric_graph():
     found = jax.jacrev(lambda p: jr.propagate(PATH, p, 0.5, "walk").scores)(jnp.zeros(3))
     assert_allclose(found, np.array([[7, 2, 1], [4, 8, 4], [1, 2, 7]]) / 12, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_learning_an_edge_weight():
     graph = jr.prepare(FORK)
     slope = jax.grad(lambda w: jr.pagerank(graph.with_weights(w), [1, 0, 0], 0.5).scores[1])
@@ -166,6 +176,7 @@ def test_learning_an_edge_weight():
     assert_allclose(slope(jnp.array([0.0, 1, 1, 1]))[0], 1 / 3, rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("normalize", ["symmetric", "walk"])
 def test_weights_of_a_node_with_no_degree_get_zero(normalize):
     W = jnp.array([[0.0, 0, 0], [1, 2, 0], [3, 1, 0]])
@@ -173,6 +184,7 @@ def test_weights_of_a_node_with_no_degree_get_zero(normalize):
     assert_array_equal(slopes != 0, W != 0)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize("mapped", [0, 1, 3], ids=["weights", "prior", "alpha"])
 def test_under_vmap(mapped):
@@ -199,6 +211,7 @@ def test_under_scan_and_checkpoint():
     assert_allclose(jax.value_and_grad(thrice)(0.5), [1.5**-3, -3 * 1.5**-4], rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("x64")
 def test_a_batch_wider_than_a_tile():
     graph, priors = jr.prepare(DIRECTED), np.random.default_rng(3).random((8, 270))

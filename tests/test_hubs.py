@@ -27,6 +27,7 @@ def test_scores(star):
     dense.assert_certified(solution, np.r_[hub, np.full(LEAVES, hub / ALPHA)], 1e-5)
 
 
+@pytest.mark.slow
 def test_first_and_second_derivatives(star):
     """A leaf scores its prior over 1 + α, whatever the scale of the weights."""
 
@@ -45,6 +46,7 @@ def test_first_and_second_derivatives(star):
     assert_allclose(second, [0.6 / (1 + ALPHA) ** 3, -0.3 / (1 + ALPHA) ** 2], rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_gradient_in_the_hubs_prior(star):
     def loss(prior, H):
         return 0.1 * jr.solve(H, prior, None, ALPHA, normalize="mean").cols.sum()
@@ -53,6 +55,7 @@ def test_the_gradient_in_the_hubs_prior(star):
     assert_allclose(slope, 0.1 * LEAVES * ALPHA / (1 + ALPHA), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_dense_matrix_whose_columns_are_hubs():
     """Its entries of one column lie at a regular stride."""
     ones = jnp.full((2**17, 8), 0.1)

@@ -67,6 +67,7 @@ def test_bad_seeds(seeds, message):
         jr.pagerank(NAMED, seeds)
 
 
+@pytest.mark.slow
 def test_labels_stay_out_of_compiled_code():
     rank = jax.jit(lambda graph, prior: jr.pagerank(graph, prior, 0.5))
     first, second = (jr.prepare(CHAIN).with_labels(names) for names in ("abc", "xyz"))

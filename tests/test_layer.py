@@ -46,6 +46,7 @@ def test_each_ranker_and_a_mix():
     assert_allclose(np.concatenate(layer(W, priors, priors[::-1])), expected, 1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [{"normalize": "symmetric"}, {"normalize": None}, {"normalize": None, "ranker": "birank"}],
@@ -110,6 +111,7 @@ def test_a_mix_needs_its_number_of_priors():
         jr.Layer.create(mix=3)(W, PRIOR)
 
 
+@pytest.mark.slow
 def test_top_k_takes_a_layer():
     seen = random_graph(np.random.default_rng(1), (5, 9), 1, density=0.6).astype("f4")
     layer = jr.Layer.create(0.6, 0.9, ranker="birank")
@@ -190,11 +192,13 @@ def with_flax():
     return model.layer.alpha, model.linear.kernel[0, 0]
 
 
+@pytest.mark.slow(but=["with_optax"])
 @pytest.mark.parametrize("train", [with_optax, with_equinox, with_flax])
 def test_it_trains_inside_a_model(train):
     assert_allclose(train(), [0.4, 1.5], atol=2e-3)
 
 
+@pytest.mark.slow
 def test_the_library_imports_no_framework_and_no_extra():
     code = "import sys; from jaxrank import *; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
@@ -202,6 +206,7 @@ def test_the_library_imports_no_framework_and_no_extra():
     assert not {"flax", "equinox", "pandas", "pyarrow", "networkx"} & set(loaded)
 
 
+@pytest.mark.slow
 def test_edge_dropout_that_empties_a_row():
     graph, kept = jr.prepare(FORK), np.array([1, 1, 0, 1], "f4")
 

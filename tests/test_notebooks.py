@@ -13,6 +13,8 @@ CLAIMS = {
     "4_npf": "scores.F.round(3).tolist() == [0.439, 0.49] and fold['leave-one-out'].min() > 0.45",
     "5_theorem": "all(cases.measured <= cases.corrected) and any(cases.measured > cases.printed)",
 }
+pytestmark = pytest.mark.slow
+
 MARKS = {"4_npf": pytest.mark.real_data, "5_theorem": pytest.mark.real_data(small=True)}
 NAMES = [pytest.param(x.stem, marks=MARKS.get(x.stem, ())) for x in sorted(FOLDER.glob("*.ipynb"))]
 

@@ -19,6 +19,7 @@ def weighted_graphs(shape):
     return [scipy.sparse.csr_matrix(random_graph(rng, shape, 2)) for _ in range(5)]
 
 
+@pytest.mark.slow
 def test_birank_and_networkx():
     rows, cols = np.arange(14.0), np.ones(9)
     for W in weighted_graphs((14, 9)):
@@ -36,6 +37,7 @@ def test_birank_and_networkx():
         assert_allclose(ours, [theirs[node] for node in range(23)], rtol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("normalize", "name"), [("symmetric", "BiRank"), ("walk", "CoHITS"), ("bgrm", "BGRM")]
 )

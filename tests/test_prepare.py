@@ -38,11 +38,13 @@ def test_every_format(convert):
     dense.assert_certified(jr.birank(graph, *PRIORS), EXPECTED, 1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", JAX_FORMATS)
 def test_every_traced_format(name):
     dense.assert_certified(jax.jit(jr.birank)(JAX_FORMATS[name](W), *PRIORS), EXPECTED, 1e-5)
 
 
+@pytest.mark.slow
 def test_a_matrix_that_a_jitted_function_closes_over():
     for matrix in (scipy.sparse.csr_array(W), BCOO.fromdense(W)):
         solution = jax.jit(lambda prior, H=matrix: jr.birank(H, prior, PRIORS[1]))(PRIORS[0])
@@ -78,6 +80,7 @@ def test_preparing_leaves_its_input_alone_and_keeps_no_view_of_it():
     assert_array_equal(graph.to_bcoo().todense(), before.toarray())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transform", [lambda f: f, jax.jit], ids=["eager", "traced"])
 def test_new_weights_may_break_symmetry(transform):
     graph, weights, prior = jr.prepare(PATH), np.array([9, 1, 0.1, 5], np.float32), np.eye(3)[0]
@@ -88,6 +91,7 @@ def test_new_weights_may_break_symmetry(transform):
     assert_array_equal(graph.weights, np.ones(4))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("shape", [(1024, 1024), (3000, 1500), (20_000, 3), (2, 20_000)])
 def test_skewed_graphs_of_every_depth(shape, weighted):
@@ -101,6 +105,7 @@ def test_skewed_graphs_of_every_depth(shape, weighted):
     dense.assert_certified(jr.solve(matrix, *priors, normalize="walk"), expected, 1e-5)
 
 
+@pytest.mark.slow
 def test_one_step_is_the_product_for_rows_of_any_length():
     rng = np.random.default_rng(4)
     for longest in (1, 8, 9, 64, 65, 1000, 1024):
@@ -112,6 +117,7 @@ def test_one_step_is_the_product_for_rows_of_any_length():
         assert_allclose(jr.solve(matrix, None, x, 1, 0).rows, matrix @ x, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_new_weights_on_padding_do_not_reach_the_bcoo():
     graph = jr.prepare(BCOO.fromdense(PATH, nse=6))
     again = jr.prepare(graph.with_weights(graph.weights + 1).to_bcoo())

@@ -88,6 +88,7 @@ def test_what_spreads_to_each_side_is_within_the_tolerance(normalize, method):
                 assert_spread_within(tol, norm, scores, expected[side], own[side], (name, alpha))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tol", [None, 1e-3])
 def test_what_spreads_on_one_side_is_within_the_tolerance(tol):
     rng = np.random.default_rng(1)
@@ -101,6 +102,7 @@ def test_what_spreads_on_one_side_is_within_the_tolerance(tol):
             assert_spread_within(most, 2, found, expected, own, note)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("alpha", "tol"), [(0.003, None), (0.03, 1e-3), (1e-8, None)])
 def test_unseen_items_are_ranked_however_small_alpha_is(alpha, tol):
     W = (random_graph(np.random.default_rng(2), (150, 120), density=0.1) > 0).astype("f4")
@@ -135,6 +137,7 @@ def assert_true_best(best, expected, lowest=1e-30):
         assert_allclose(scores[sure], wanted[sure], rtol=1e-3)
 
 
+@pytest.mark.slow(but=["path"])
 @pytest.mark.parametrize("name", GRAPHS)
 def test_the_best_k_beyond_the_neighbours_are_the_true_ones(name):
     W = GRAPHS[name]
@@ -144,6 +147,7 @@ def test_the_best_k_beyond_the_neighbours_are_the_true_ones(name):
         assert_true_best(jr.top_k(layer, W, SEEDS, 60, "known"), expected)
 
 
+@pytest.mark.slow
 def test_a_function_is_resolved_as_a_layer_is():
     """Even one that has its own graph, and was compiled before."""
     own = jr.prepare(PATH)
@@ -154,12 +158,14 @@ def test_a_function_is_resolved_as_a_layer_is():
     assert_true_best(best, walk(PATH, np.eye(SIZE)[:, [100]], 0.85).T)
 
 
+@pytest.mark.slow
 def test_the_best_ten_for_every_seed_under_heavy_tailed_weights():
     W, layer = GRAPHS["heavy"], jr.Layer.create(0.1, ranker="pagerank")
     expected = walk(W, np.eye(SIZE), 0.1).T * (W + np.eye(SIZE) == 0)
     assert_true_best(jr.top_k(layer, W, np.arange(SIZE), 10, "known"), expected)
 
 
+@pytest.mark.slow(but=["float32-1e-09", "float32-0"])
 @pytest.mark.parametrize("floor", [1e-9, 1e-25, 0])
 def test_every_score_above_a_floor_is_right(floor, dtype):
     priors = np.eye(SIZE, dtype=dtype)[:, SEEDS]
@@ -171,6 +177,7 @@ def test_every_score_above_a_floor_is_right(floor, dtype):
             assert_allclose(found[wanted], expected[wanted], rtol=1e-3, err_msg=f"{name} {alpha}")
 
 
+@pytest.mark.slow
 def test_a_floor_under_priors_of_both_signs():
     """The two cancel exactly on node 100."""
     up, down = np.eye(SIZE, dtype="f4")[[95, 105]]
@@ -180,6 +187,7 @@ def test_a_floor_under_priors_of_both_signs():
     assert (np.abs(found - (parts[0] - parts[1])) <= 1e-21 + 1e-4 * sum(parts)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("differentiate", [jax.grad, jax.jacfwd])
 def test_the_log_losss_gradient_on_far_nodes(differentiate):
     seed = np.eye(SIZE, dtype="f4")[100]
@@ -207,6 +215,7 @@ def test_the_log_losss_gradient_on_far_nodes(differentiate):
                 assert_allclose(found, slope(W, node, alpha, floor), rtol=0.01)
 
 
+@pytest.mark.slow
 def test_the_log_loss_is_its_definition():
     graph = jr.prepare([[1, 1, 0], [0, 1, 1]]).with_labels("uv", "xyz")
     layer = jr.Layer.create(0.5, ranker="birank")
@@ -222,12 +231,14 @@ def test_the_log_loss_is_its_definition():
             jr.log_loss(layer, graph, ["u"], targets, floor=floor)
 
 
+@pytest.mark.slow
 def test_excluded_nodes_do_not_move_the_ranking_loss():
     for seed_score in (1e-5, 1, 1e9):
         loss = jr.ranking_loss([seed_score, 1e-6, 1e-7, 1e-8], [0, 0, 1, 0], exclude=[1, 0, 0, 0])
         assert_allclose(loss, np.log(2), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_sum_that_scales_pagerank_is_within_its_bound():
     prior = np.r_[1, np.full(999, 5e-8)].astype("f4")
     ranking = jr.pagerank(scipy.sparse.eye_array(1000), prior, 0.5, tol=2e-6)

@@ -19,6 +19,7 @@ import jaxrank as jr
 JAXRANK = [sys.executable, "-m", "jaxrank"]
 
 
+@pytest.mark.slow
 def test_standard_output_by_name_is_appended_to(tmp_path):
     (tmp_path / "edges").write_text("a b\nb a\n")
     (log := tmp_path / "log").write_text("earlier\n")
@@ -63,6 +64,7 @@ def test_a_file_that_asks_for_too_much_is_refused(tmp_path, name):
         jr.read_graph(tmp_path / name)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces ulimit -v")
 def test_a_refusal_under_a_limit_on_memory(tmp_path):
     bomb(tmp_path / "bomb.gz")
@@ -95,6 +97,7 @@ except KeyboardInterrupt:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", ["pagerank", "top_k"])
 def test_ctrl_c_stops_a_long_solve(tmp_path, call):
     command = [sys.executable, "-c", LONG, call]
@@ -109,6 +112,7 @@ def test_ctrl_c_stops_a_long_solve(tmp_path, call):
     assert not list(tmp_path.glob("best/block-*"))
 
 
+@pytest.mark.slow
 def test_the_commands_cache_is_made_and_mends_itself(tmp_path):
     (tmp_path / "edges").write_text("a b\nb a\n")
     settings = {name: x for name, x in os.environ.items() if "CACHE" not in name} | {

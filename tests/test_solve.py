@@ -38,6 +38,7 @@ def test_a_start_at_the_answer_takes_no_steps():
     assert solution.iterations == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["auto", "power"])
 def test_a_near_start_saves_steps_and_a_wild_one_does_no_harm(method):
     cold, warm = solve(method=method), solve(method=method, init=solve(alpha=0.8499))
@@ -48,6 +49,7 @@ def test_a_near_start_saves_steps_and_a_wild_one_does_no_harm(method):
         dense.assert_certified(solve(method=method, init=start), EXPECTED, 1e-5)
 
 
+@pytest.mark.slow
 def test_power_is_the_simultaneous_update():
     S, rows, cols = dense.normalized(W, "symmetric"), ROW_PRIOR, COL_PRIOR
     for _ in range(3):
@@ -59,6 +61,7 @@ def test_power_is_the_simultaneous_update():
     assert solve().iterations * 5 < solve(method="power").iterations
 
 
+@pytest.mark.slow
 def test_a_missing_prior_is_zero():
     expected = dense.solve(W, 0 * ROW_PRIOR, COL_PRIOR, 0.85, 0.85, "symmetric")
     dense.assert_certified(solve(None, COL_PRIOR), expected, 1e-5)
@@ -69,6 +72,7 @@ def test_zero_priors_give_exact_zeros_from_any_start():
     dense.assert_certified(solution, 0 * EXPECTED, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [0, 1, 300])
 def test_a_vector_serves_a_whole_batch(width):
     priors = np.random.default_rng(1).standard_normal((12, width), np.float32)
@@ -79,6 +83,7 @@ def test_a_vector_serves_a_whole_batch(width):
     dense.assert_certified(solution, expected, 1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(0, 0), (0, 3), (2, 0), (2, 3), (0, 2000)])
 @pytest.mark.parametrize("transform", [lambda f: f, jax.jit], ids=["eager", "traced"])
 def test_graphs_with_no_edges(shape, transform):
@@ -87,11 +92,13 @@ def test_graphs_with_no_edges(shape, transform):
     assert_allclose(dense.scores(solution), np.full(sum(shape), 0.25), rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_nodes_out_of_reach_score_exactly_zero():
     two_parts = scipy.sparse.block_diag([scipy.sparse.coo_array(PATH)] * 2)
     assert not jr.propagate(two_parts, np.eye(6)[0], normalize="walk").scores[3:].any()
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize(
     ("weights", "prior", "result"),
@@ -112,12 +119,14 @@ def test_the_result_has_the_inputs_precision(weights, prior, result):
     dense.assert_certified(solution, expected, dense.default_tol(result, 0))
 
 
+@pytest.mark.slow
 def test_a_graph_prepared_in_float32_is_exact_in_float64():
     graph, priors = jr.prepare(W), (ROW_PRIOR.astype(float), COL_PRIOR.astype(float))
     with jax.enable_x64():
         dense.assert_certified(jr.solve(graph, *priors, normalize="symmetric"), EXPECTED, 1e-10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transform", [lambda f: f, jax.jit], ids=["eager", "traced"])
 def test_half_precision_keeps_counting(transform):
     star = np.zeros((1001, 1001), np.float32)
@@ -138,6 +147,7 @@ def test_propagate_finds_the_norm_that_contracts():
         dense.assert_certified(ranking, dense.propagate(H, np.ones(50), 0.85, None), 1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["cycle", "chain"])
 def test_the_default_method_is_never_far_behind_plain_iteration(name):
     """No Krylov method can gain on these. A default step is two products."""

@@ -41,6 +41,7 @@ RANKERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RANKERS)
 def test_scores_and_gradients_are_the_unpadded_ones(name):
     ours, theirs = RANKERS[name]

@@ -36,6 +36,7 @@ def test_iterate_is_the_papers_loop_in_each_column():
         assert_allclose(np.r_[path.rows, path.cols][:, column], np.r_[rows, cols], rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_the_row_normalized_path_blows_up():
     for function in (jr.theory.iterate, jr.theory.iteration_bound):
         with pytest.raises(jr.ConvergenceError, match=r"diverges.*below 0\.7071"):
@@ -55,6 +56,7 @@ def test_running_out_of_steps():
 
 
 @pytest.mark.usefixtures("x64")
+@pytest.mark.slow
 def test_the_corrected_bound_holds_and_is_tight_where_the_printed_one_fails():
     rng, reached, printed_exceeded = np.random.default_rng(1), 0, 0
     for _ in range(100):
@@ -69,6 +71,7 @@ def test_the_corrected_bound_holds_and_is_tight_where_the_printed_one_fails():
     assert printed_exceeded > 50
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize("normalize", dense.NORMALIZATIONS)
 def test_the_bound_holds_for_any_matrix(normalize):
@@ -80,6 +83,7 @@ def test_the_bound_holds_for_any_matrix(normalize):
         assert jr.theory.iterate(*problem).steps <= jr.theory.iteration_bound(*problem)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("x64")
 def test_the_bound_in_closed_form():
     """On PATH from seed 0, Δ₁ = 2α and σ = √2."""

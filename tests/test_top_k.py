@@ -45,6 +45,7 @@ def assert_ranks(result, expected, slack):
         assert_allclose(scores, best, atol=allowed, rtol=0)
 
 
+@pytest.mark.slow(but=["7"])
 @pytest.mark.parametrize("block_size", [None, 1, 7, 100])
 def test_recommendations_match_a_dense_ranking(block_size):
     W = RATINGS.toarray()
@@ -55,6 +56,7 @@ def test_recommendations_match_a_dense_ranking(block_size):
     assert_ranks(result, scores[:, 150:] * (W == 0), 1e-5 * np.linalg.norm(scores, axis=1))
 
 
+@pytest.mark.slow
 def test_the_seeded_side_may_differ_from_the_scored_side():
     seeds = [149, 3, 3, 0]
     scores = dense.solve(
@@ -79,11 +81,13 @@ def test_selection_is_a_stable_sort_without_zeros(k):
         assert_array_equal(values, np.pad(row[order], (0, k - len(order))))
 
 
+@pytest.mark.slow
 def test_ties_on_a_ring_go_to_the_lowest_indices():
     ring = np.roll(np.eye(4), 1, axis=1) + np.roll(np.eye(4), -1, axis=1)
     assert jr.top_k(pagerank, ring, BCOO.fromdense(np.ones((1, 4))), 2).indices.tolist() == [[0, 1]]
 
 
+@pytest.mark.slow
 def test_unreached_excluded_and_small_scores_leave_empty_slots():
     """From seed 0, the chain scores (4, 2, 1) / 7."""
     assert jr.top_k(pagerank, CHAIN, [0, 2], 3).indices.tolist() == [[0, 1, 2], [2, -1, -1]]
@@ -97,12 +101,14 @@ def test_no_seeds():
     assert jr.top_k(pagerank, PATH, [], 3).indices.shape == (0, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("x64")
 def test_float64():
     scores = jr.top_k(pagerank, PATH.astype(float), [0], 3).scores
     assert_allclose(scores, np.array([[7, 4, 1]]) / 12, rtol=1e-10)
 
 
+@pytest.mark.slow
 def test_a_failed_seed_is_named_and_never_ranked():
     priors = scipy.sparse.csr_array([[1, 0, 0], [0, 0, 0], [0, 0, 1], [1, -1, 0]])
     with pytest.raises(
@@ -116,6 +122,7 @@ def test_a_failed_seed_is_named_and_never_ranked():
         jr.top_k(lambda graph, priors: 1 / priors, PATH, [0], 1)
 
 
+@pytest.mark.slow
 def test_it_streams_in_order_and_compiles_once():
     graph = jr.prepare(RATINGS)
     with recorded("backend_compile") as compiled:
@@ -140,6 +147,7 @@ def test_a_repeated_job_compiles_again_only_if_its_model_changed():
     assert jr.top_k(model, PATH, seeds, 1).scores == 2
 
 
+@pytest.mark.slow
 def test_streaming_holds_no_earlier_blocks():
     graph, seeds = jr.prepare(np.eye(500)), np.arange(40_000) % 500
     blocks = jr.top_k_blocks(lambda g, p: p + 1, graph, seeds, 200, block_size=500)

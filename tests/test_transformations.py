@@ -56,6 +56,7 @@ RANKERS = {
 }
 
 
+@pytest.mark.slow(but=["pagerank with a floor"])
 @pytest.mark.parametrize("name", RANKERS)
 def test_a_rankers_gradient_inside_shard_map(name):
     ours, theirs = RANKERS[name]
@@ -70,6 +71,7 @@ def test_a_rankers_gradient_inside_shard_map(name):
         assert_allclose(a, b, rtol=1e-4, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_strict_promotion():
     prior = np.array([1, 0, 0], "f4")
     layer = jr.Layer.create(0.5, normalize=None, mix=2)
@@ -98,6 +100,7 @@ def test_integers_too_large_for_32_bits():
     assert_allclose(jr.prepare(heavy) @ np.array([1, 2**32, 0]), [2.0**64, 0, 2**32])
 
 
+@pytest.mark.slow
 def test_subnormal_weights_are_not_taken_for_zero():
     rank = jax.jit(lambda weights: jr.pagerank(jr.prepare(RING).with_weights(weights)))
     for tiny in (1e-40, -1e-40, -1):
@@ -105,6 +108,7 @@ def test_subnormal_weights_are_not_taken_for_zero():
     assert rank(np.array([-0.0, 1, 1], "f4")).converged
 
 
+@pytest.mark.slow
 def test_importing_uses_nothing_that_jax_will_delete():
     program = """
 from jax.interpreters import batching
