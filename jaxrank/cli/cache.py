@@ -3,18 +3,18 @@
 import os
 import warnings
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import jax
+
+from jaxrank.base.caches import cache_folder
 
 
 def keep_compiled_code() -> None:
     """Small graphs share a few programs, so the cache stays small and a second run is quick."""
     if "JAX_COMPILATION_CACHE_DIR" in os.environ:
         return
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    folder, show = Path(home, "jaxrank", "compiled"), warnings.showwarning
+    folder, show = cache_folder("compiled"), warnings.showwarning
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError:

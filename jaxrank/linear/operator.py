@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +13,10 @@ from jaxrank.loops.certificate import allowance
 from jaxrank.loops.methods import scaled_by
 from jaxrank.loops.norms import Norm
 from jaxrank.loops.spectrum import Bounds, Product, Sides, lower_bound, raised, tighten
+from jaxrank.products.fusing import fused_step
 from jaxrank.products.matrix import Matrix
 from jaxrank.products.multiply import multiply
+from jaxrank.products.updates import Update
 
 
 class Term(NamedTuple):
@@ -116,7 +118,9 @@ class Operator:
 
     def apply(self, scores: Sequence[Array]) -> list[Array]:
         """M x, where x has one array of shape (nodes, batch) for each block."""
-        return [self.step(block, x)[0] for block, x in enumerate(scores[::-1])]
+        return [
+            own.damping * own.undamped(x) for own, x in zip(self.blocks, scores[::-1], strict=True)
+        ]
 
     def step(
         self,
@@ -131,12 +135,14 @@ class Operator:
             y = factor · M[block] x + Σ coefficient · vector, over the pairs in `plus`
 
         It returns y, and the column sums of y times `against`, or of y alone if that is None.
+        Unlike `apply`, it has no derivative.
         """
-        own = self.blocks[block]
-        y = factor * own.damping * own.undamped(x)
+        own, y = self.blocks[block], None
         for coefficient, vector in plus:
-            y = y + coefficient * vector
-        return y, (y if against is None else y * against).sum(axis=0)
+            y = coefficient * vector if y is None else y + coefficient * vector
+        for left, matrix, right in own.terms:
+            y, sums = fused_step(matrix, x, Update(factor * own.damping, left, right, y, against))
+        return cast(Array, y), sums
 
     def metric(self) -> Array | None:
         """The weight of each node of the first block, or None if they are all equal."""

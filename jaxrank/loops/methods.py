@@ -54,16 +54,23 @@ def power() -> Method:
 def conjugate_gradients(metric: Array | None) -> Method:
     """For a system that is self-adjoint when each node is weighted by `metric`."""
 
+    def energy_of(residual: Array) -> Array:
+        return _dot(scaled_by(metric, residual), residual)
+
     def start(residual: Array) -> Memory:
-        return residual, _dot(scaled_by(metric, residual), residual)
+        energy = energy_of(residual)
+        return jnp.zeros_like(residual), jnp.zeros_like(energy), energy
 
     def step(multiply: Multiply, residual: Array, memory: Memory, forced: Array) -> Step:
-        direction, energy = memory
+        # The direction is updated first, so that its array can be reused without a copy.
+        direction, momentum, energy = memory
+        direction = residual + momentum * direction
         image, curvature = multiply(direction, scaled_by(metric, direction))
         length = _unless_forced(forced, energy / curvature)
-        residual, new_energy = start(residual - length * image)
+        residual = residual - length * image
+        new_energy = energy_of(residual)
         momentum = jnp.where(forced == FREE, _finite(new_energy / energy), 0)
-        return Step(length * direction, residual, (residual + momentum * direction, new_energy))
+        return Step(length * direction, residual, (direction, momentum, new_energy))
 
     return Method(start, step)
 
@@ -75,18 +82,21 @@ def bicgstab(size: int, dtype: DTypeLike) -> Method:
     shadow = jnp.sin(jnp.arange(size, dtype=dtype)[:, None]) * 1e3 % 1 + 0.25
 
     def start(residual: Array) -> Memory:
-        return residual, _dot(shadow, residual)
+        zeros, overlap = jnp.zeros_like(residual), _dot(shadow, residual)
+        return zeros, zeros, jnp.zeros_like(overlap), jnp.zeros_like(overlap), overlap
 
     def step(multiply: Multiply, residual: Array, memory: Memory, forced: Array) -> Step:
-        direction, overlap = memory
+        direction, image, momentum, polish, overlap = memory
+        direction = residual + momentum * (direction - polish * image)
         image, slope = multiply(direction, shadow)
         length = _unless_forced(forced, overlap / slope)
         halfway = residual - length * image
         second, agreement = multiply(halfway, halfway)
         polish = _unless_forced(forced, _finite(agreement / _dot(second, second)))
-        residual, new_overlap = start(halfway - polish * second)
+        residual = halfway - polish * second
+        new_overlap = _dot(shadow, residual)
         momentum = jnp.where(forced == FREE, _finite(new_overlap / overlap * length / polish), 0)
-        memory = residual + momentum * (direction - polish * image), new_overlap
+        memory = direction, image, momentum, polish, new_overlap
         return Step(length * direction + polish * halfway, residual, memory)
 
     return Method(start, step, multiplications=2)

@@ -1,10 +1,10 @@
 """From checked entries to a `Matrix`: on the host, across a mesh, or in traced code."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,10 +17,11 @@ from numpy.typing import ArrayLike
 
 from jaxrank.base.arrays import AnyArray, as_operand, float_dtype, resize, to_device
 from jaxrank.base.tracing import standard_promotion
-from jaxrank.products.buckets import Buckets
 from jaxrank.products.building import build_tables, row_lengths
+from jaxrank.products.cpu import calls
+from jaxrank.products.csr import CSR
 from jaxrank.products.entries import Entries
-from jaxrank.products.matrix import Matrix
+from jaxrank.products.matrix import Layout, Matrix
 from jaxrank.products.meshes import split_over
 from jaxrank.products.multiply import lay_out, weighted_degrees
 from jaxrank.products.planning import Indices, Plan, cheapest_plans, fixed_plans
@@ -31,6 +32,7 @@ SMALL_SIZES = (64, 256, 1024)
 SMALL_EDGES_PER_NODE = 16
 THREADED = 2**16  # With more entries than this, the two directions are indexed on two threads.
 
+Built = TypeVar("Built")
 Planner = Callable[[Sequence[Indices]], Sequence[Plan]]  # It takes the row lengths of each part.
 
 
@@ -41,6 +43,15 @@ class _Padded(NamedTuple):
     cols: np.ndarray
     weights: np.ndarray | None
     shape: tuple[int, int]
+
+    @property
+    def T(self) -> "_Padded":
+        return _Padded(self.cols, self.rows, self.weights, self.shape[::-1])
+
+
+def has_kernel() -> bool:
+    """Whether solves will run on the CPU's kernel. If not, a known pattern is put in tables."""
+    return jax.default_backend() == "cpu" and calls.is_supported()
 
 
 def index_on_host(entries: Entries) -> Matrix:
@@ -65,7 +76,13 @@ def index_to_fit(entries: Entries, nodes: tuple[int, int], capacity: int) -> Mat
 
 
 def _indexed(entries: Entries, padded: _Padded, plan: Planner) -> Matrix:
-    (rows, cols, weights, shape), ((by_row,), (by_col,)) = padded, _tables([padded], plan)
+    rows, cols, weights, shape = padded
+    by_row: Layout
+    by_col: Layout
+    if has_kernel():
+        by_row, by_col = _both(_compressed, len(rows), [padded, padded.T])
+    else:
+        (by_row,), (by_col,) = _tables([padded], plan)
     with np.errstate(over="ignore"):
         degrees: Any = tuple(
             np.bincount(nodes, weights, size)[:size].astype(float_dtype())
@@ -133,7 +150,8 @@ def index_on_device(rows: Array, cols: Array, weights: Array, shape: tuple[int, 
         return jnp.pad(marked, (0, capacity - len(marked)), constant_values=beyond)
 
     rows, cols = padded(rows, row_count), padded(cols, col_count)
-    by_row, by_col = Buckets.build(rows, cols, row_count), Buckets.build(cols, rows, col_count)
+    by_row = CSR.build(rows, cols, (row_count, col_count))
+    by_col = CSR.build(cols, rows, (col_count, row_count))
     weights, counts = stored_weights(weights, capacity), _counts(entries)
     return Matrix(rows, cols, weights, by_row, by_col, counts, None, (row_count, col_count), False)
 
@@ -184,14 +202,22 @@ def _tables(parts: Sequence[_Padded], plan: Planner) -> tuple[list[Tables], list
             for part, own in zip(parts, lengths, strict=True)
         ]
 
-    # NumPy lets go of the interpreter, so both directions are filled in at once.
-    sides = parts, [_Padded(c, r, w, (n, m)) for r, c, w, (m, n) in parts]
+    sides = parts, [part.T for part in parts]
     lengths = [[row_lengths(part.rows, part.shape[0]) for part in side] for side in sides]
-    plans = [plan(own) for own in lengths]
+    return _both(fill, len(parts[0].rows), sides, lengths, [plan(own) for own in lengths])
+
+
+def _compressed(padded: _Padded) -> CSR:
+    layout = CSR.build(as_operand(padded.rows), as_operand(padded.cols), padded.shape)
+    return layout if padded.weights is None else layout.weighted(as_operand(padded.weights))
+
+
+def _both(
+    build: Callable[..., Built], entries: int, *arguments: Iterable[object]
+) -> tuple[Built, Built]:
+    """Build each direction. NumPy and the kernels let go of the interpreter, so both can run."""
     with ThreadPoolExecutor(2) as pool:
-        by_row, by_col = (pool.map if len(parts[0].rows) > THREADED else map)(
-            fill, sides, lengths, plans
-        )
+        by_row, by_col = (pool.map if entries > THREADED else map)(build, *arguments)
     return by_row, by_col
 
 

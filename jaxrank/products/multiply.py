@@ -17,12 +17,12 @@ from jax import Array, lax
 from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
-from jax.sharding import PartitionSpec
 from jax.tree_util import PyTreeDef
 
 from jaxrank.base.tracing import standard_promotion, varying_alike
 from jaxrank.products.matrix import Layout, Matrix
 from jaxrank.products.meshes import on_each_device
+from jaxrank.products.platforms import shaped_like
 from jaxrank.products.tiles import in_tiles
 
 EDGE_TILE = 1 << 22  # A tile of the weights' gradient has this many edges times columns.
@@ -120,10 +120,7 @@ def _define(
     def abstract(
         a: ShapedArray, b: ShapedArray, *leaves: ShapedArray, tree: PyTreeDef, **params: Any
     ) -> ShapedArray:
-        # Inside `shard_map` the result varies over the same mesh axes as the operands.
-        size = shape(b, tree.unflatten(leaves))
-        whole = b.sharding.update(spec=PartitionSpec(*[None] * len(size)))
-        return b.update(shape=size, sharding=whole, weak_type=False)
+        return shaped_like(b, shape(b, tree.unflatten(leaves)))
 
     primitive = Primitive(name)
     primitive.def_impl(run)

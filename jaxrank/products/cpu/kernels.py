@@ -1,0 +1,174 @@
+"""The kernels. Each function here makes one, in the form that `xla.py` describes.
+
+They trust their indices, but for `index`, which makes the indices that the others read.
+"""
+
+from collections.abc import Callable
+
+import numba
+import numpy as np
+from numba.extending import register_jitable
+
+from jaxrank.products.cpu.machine import Lanes, array_at, load, on_stack, spread, store
+
+Kernel = Callable[[int, int], int]
+Pointer = np.ndarray  # It is indexed as an array is, but has no length.
+
+BLOCK = 32  # This many terms are added plainly, in fours. Longer sums are compensated.
+ROW_COST = 4  # A row takes as long as this many entries.
+WINDOW = 1024  # Rows are sorted within runs of this many, so that neighbours stay close.
+LENGTHS = 128  # Rows of this length or more are sorted as equals.
+
+inlined = register_jitable(forceinline=True)
+
+
+def step(dtype: str, count: int, weighted: bool, scaled: bool) -> Kernel:
+    """The product and its `Update`, with each part's own sums. It has `right` if it is `scaled`.
+
+    It works on `count` columns at a time. If they do not divide the batch, the last overlap.
+    """
+    real = np.dtype(dtype).type
+    lanes = Lanes(numba.from_dtype(np.dtype(dtype)), count)
+
+    @inlined
+    def term(entries: tuple, at: int) -> Lanes:
+        sources, values, right, x, width, column = entries
+        source = sources[at]
+        scores = load(x, source * width + column, lanes)
+        if weighted and scaled:
+            return spread(values[at] * right[source], lanes) * scores
+        if weighted or scaled:
+            return spread(values[at] if weighted else right[source], lanes) * scores
+        return scores
+
+    @inlined
+    def short_sum(entries: tuple, at: int, end: int) -> Lanes:
+        total = spread(0, lanes)
+        while at + 4 <= end:
+            first = term(entries, at) + term(entries, at + 1)
+            total = total + (first + (term(entries, at + 2) + term(entries, at + 3)))
+            at += 4
+        if at + 2 <= end:
+            total = total + (term(entries, at) + term(entries, at + 1))
+            at += 2
+        return total + term(entries, at) if at < end else total
+
+    @inlined
+    def long_sum(entries: tuple, at: int, end: int) -> Lanes:
+        """Kahan's sum over blocks, which keeps a hub's small terms as well as a tree does."""
+        total = lost = spread(0, lanes)
+        while at + BLOCK < end:
+            block = short_sum(entries, at, at + BLOCK) + lost
+            total, before = total + block, total
+            lost = block - (total - before)
+            at += BLOCK
+        return total + (short_sum(entries, at, end) + lost)
+
+    def kernel(address: int, part: int) -> int:
+        buffers = array_at(address, np.int64)
+        sizes = array_at(buffers[0], np.int32)
+        parts, rows, width = np.int64(sizes[0]), np.int64(sizes[1]), np.int64(sizes[2])
+        has_left, has_plus, against_width = sizes[3], sizes[4], sizes[5]
+        starts, order = array_at(buffers[1], np.uint32), array_at(buffers[2], np.uint32)
+        sources, values = array_at(buffers[3], np.uint32), array_at(buffers[4], real)
+        x, scale = array_at(buffers[5], real), array_at(buffers[6], real)[0]
+        left, right = array_at(buffers[7], real), array_at(buffers[8], real)
+        plus, against = array_at(buffers[9], real), array_at(buffers[10], real)
+        y, sums = array_at(buffers[11], real), array_at(buffers[12], real)
+
+        first, last = _cut(starts, rows, part, parts), _cut(starts, rows, part + 1, parts)
+        for strip in range(0, width, count):
+            column = min(strip, width - count)
+            entries, total = (sources, values, right, x, width, column), spread(0, lanes)
+            for i in range(first, last):
+                row, start, end = np.int64(order[i]), np.int64(starts[i]), np.int64(starts[i + 1])
+                if end - start <= BLOCK:
+                    score = short_sum(entries, start, end)
+                else:
+                    score = long_sum(entries, start, end)
+                place = row * width + column
+                if has_left:
+                    score = spread(left[row], lanes) * score
+                score = spread(scale, lanes) * score
+                if has_plus:
+                    score = score + load(plus, place, lanes)
+                store(y, place, score)
+                if against_width == width:
+                    score = score * load(against, place, lanes)
+                elif against_width:
+                    score = score * spread(against[row], lanes)
+                total = total + score
+            store(sums, part * width + column, total)
+        return 0
+
+    return kernel
+
+
+@inlined
+def _cut(starts: Pointer, rows: int, part: int, parts: int) -> int:
+    """The first row of a part, so that all the parts are about equal work."""
+    wanted = (np.int64(starts[rows]) + ROW_COST * rows) * part // parts
+    low, high = 0, rows
+    while low < high:
+        middle = (low + high) >> 1
+        if np.int64(starts[middle]) + ROW_COST * middle < wanted:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+def index() -> Kernel:
+    """Sort entries by row, by counting, and leave out any that lie outside the shape.
+
+    Nearby rows are put in order of length, so that the processor can predict where each ends.
+    """
+
+    def kernel(address: int, part: int) -> int:
+        buffers = array_at(address, np.int64)
+        sizes = array_at(buffers[0], np.uint32)
+        capacity, row_count, col_count = sizes[1], sizes[2], sizes[3]
+        rows, cols = array_at(buffers[1], np.uint32), array_at(buffers[2], np.uint32)
+        starts, order = array_at(buffers[3], np.uint32), array_at(buffers[4], np.uint32)
+        sources, edges = array_at(buffers[5], np.uint32), array_at(buffers[6], np.uint32)
+        # This holds each row's length, and later the place for its next entry.
+        counts = array_at(buffers[7], np.uint32)
+
+        for row in range(row_count):
+            counts[row] = 0
+        for edge in range(capacity):
+            if rows[edge] < row_count and cols[edge] < col_count:
+                counts[rows[edge]] += 1
+        for first in range(0, row_count, WINDOW):
+            _order_by_length(counts, first, min(first + WINDOW, np.int64(row_count)), order)
+
+        total = 0
+        for i in range(row_count):
+            length = counts[order[i]]
+            starts[i] = counts[order[i]] = total
+            total += length
+        starts[row_count] = total
+        for edge in range(capacity):
+            if rows[edge] < row_count and cols[edge] < col_count:
+                place = counts[rows[edge]]
+                sources[place], edges[place], counts[rows[edge]] = cols[edge], edge, place + 1
+        for place in range(total, capacity):
+            sources[place] = edges[place] = 0
+        return 0
+
+    return kernel
+
+
+@register_jitable
+def _order_by_length(lengths: Pointer, first: int, last: int, order: Pointer) -> None:
+    places, first_free = on_stack(LENGTHS), first
+    for length in range(LENGTHS):
+        places[length] = 0
+    for row in range(first, last):
+        places[min(lengths[row], LENGTHS - 1)] += 1
+    for length in range(LENGTHS):
+        places[length], first_free = first_free, first_free + places[length]
+    for row in range(first, last):
+        length = min(lengths[row], LENGTHS - 1)
+        order[places[length]] = row
+        places[length] += 1

@@ -1,0 +1,31 @@
+"""The arithmetic around the product in one step of a solve."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from jax import Array
+
+
+class Update(NamedTuple):
+    """y = scale · left · (W (right · x)) + plus, and the column sums of y · against.
+
+    Whatever is None is left out.
+
+    Attributes:
+        scale: One number.
+        left, right: One number for each row, and one for each column.
+        plus, against: Of y's shape, or one column that serves for all.
+    """
+
+    scale: Array
+    left: Array | None = None
+    right: Array | None = None
+    plus: Array | None = None
+    against: Array | None = None
+
+    def take(self, multiply: Callable[[Array], Array], x: Array) -> tuple[Array, Array]:
+        """y and its sums, where `multiply` is the product with W."""
+        y = multiply(x if self.right is None else self.right[:, None] * x)
+        y = self.scale * (y if self.left is None else self.left[:, None] * y)
+        y = y if self.plus is None else y + self.plus
+        return y, (y if self.against is None else y * self.against).sum(axis=0)
