@@ -11,6 +11,7 @@ from jax.experimental.sparse import BCOO
 from numpy.testing import assert_allclose
 
 import jaxrank as jr
+from experiments import reference
 from tests import dense
 from tests.graphs import random_graph
 
@@ -145,3 +146,29 @@ def test_export_for_every_platform(traced, normalize):
         expected = jax.value_and_grad(theirs, (0, 1))(*arguments[:2])
     for a, b in zip(*map(jax.tree.leaves, (exported.call(*arguments), expected)), strict=True):
         assert_allclose(a, b, atol=1e-4 * np.abs(b).max())
+
+
+@pytest.mark.slow
+def test_larger_graphs_of_like_size_share_their_code():
+    rng = np.random.default_rng(4)
+    with recorded("backend_compile") as compiled:
+        for size in rng.integers(2100, 4000, 12):
+            W = scipy.sparse.random_array((size, size), density=rng.uniform(2, 9) / size, rng=rng)
+            expected = reference.pagerank(W.tocsr(), np.ones(size) / size, 0.85)
+            dense.assert_certified(jr.pagerank(W.astype("f4")), expected, 1e-5)
+    assert 1 <= len(compiled) <= 2
+
+
+@pytest.mark.slow
+def test_nested_vmaps_over_priors_are_one_batch():
+    rng = np.random.default_rng(5)
+    W, rows, cols = random_graph(rng, (6, 5), 1), rng.random((2, 3, 6, 2)), rng.random((5, 2))
+    rows[1, 2, 0, 1] = np.nan
+    mapped = jax.jit(jax.vmap(jax.vmap(lambda x: jr.birank(W, x, cols, floor=1e-9))))
+    loops = [line for line in mapped.lower(rows).as_text().splitlines() if ".while" in line]
+    assert "tensor<64x16xf32>" in "".join(loops)
+    found = mapped(rows)
+    assert np.argwhere(~found.converged).tolist() == [[1, 2, 1]]
+    for at in np.ndindex(2, 2):
+        expected = dense.solve(W, rows[at], cols, 0.85, 0.85, "symmetric")
+        dense.assert_certified(jax.tree.map(lambda x: x[at], found), expected, 1e-5)  # noqa: B023

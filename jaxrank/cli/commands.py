@@ -19,7 +19,7 @@ from jaxrank.graphs.aligning import NodeValues
 from jaxrank.graphs.graph import matrix_of, side_labels
 from jaxrank.graphs.labels import Side
 from jaxrank.learning.layer import as_model
-from jaxrank.products.indexing import SMALL_SIZES
+from jaxrank.products.sizes import SMALL_NODES
 from jaxrank.rankers import theory
 from jaxrank.rankers.arguments import Normalize
 from jaxrank.rankers.coupled import birank
@@ -32,7 +32,7 @@ FEWEST_KNOWN = 4
 def run(arguments: Namespace, network: Network) -> None:
     """Each command checks its arguments and returns its work, so a refusal is the only line."""
     graph = as_labelled(network)
-    if matrix_of(graph).shape[0] in SMALL_SIZES:
+    if matrix_of(graph).shape[0] in SMALL_NODES:
         keep_compiled_code()
     commands = {
         "pagerank": _pagerank,

@@ -19,7 +19,7 @@ from jaxrank.loops.equations import Equations
 from jaxrank.loops.goal import Goal
 from jaxrank.loops.spectrum import Bounds
 from jaxrank.loops.state import Outcome, Status
-from jaxrank.products.tiles import in_tiles, in_whole_vectors, tile_width
+from jaxrank.products.tiles import in_tiles, in_whole_vectors, mapped_as_columns, tile_width
 
 
 class System(NamedTuple):
@@ -72,8 +72,6 @@ def solve_system(
     return Answer(outcome, jnp.asarray(certificate.norm.order, dtype), bounds)
 
 
-@jax.jit
-@standard_promotion
 def _iterate_in_tiles(system: System, task: _Task) -> Outcome:
     """Choose the method, and run the driver on a few columns at a time."""
     (operator, priors, shares), certificate, goal = system, task.certificate, task.goal
@@ -110,6 +108,21 @@ def _iterate_in_tiles(system: System, task: _Task) -> Outcome:
     return in_tiles(in_whole_vectors(solve_tile), width, priors, task.init, goal.floor, task.status)
 
 
+@jax.jit
+def _iterate(system: System, task: _Task) -> Outcome:
+    """`_iterate_in_tiles`, for which a `vmap` over the priors only makes the batch wider."""
+    shared = system.operator, system.shares, task.certificate, replace(task.goal, floor=None)
+
+    @standard_promotion
+    def solve(shared: PyTree, columns: PyTree) -> Outcome:
+        (operator, shares, certificate, goal), (priors, init, floor, status) = shared, columns
+        task = _Task(certificate, replace(goal, floor=floor), init, status)
+        return _iterate_in_tiles(System(operator, priors, shares), task)
+
+    columns = system.priors, task.init, task.goal.floor, task.status
+    return mapped_as_columns(solve)(shared, columns)
+
+
 def _is_kept(outcome: Outcome, goal: Goal) -> Array:
     """Which columns give their scores, and not NaN."""
     converged = outcome.status == Status.CONVERGED
@@ -121,7 +134,7 @@ def _is_kept(outcome: Outcome, goal: Goal) -> Array:
 
 @jax.custom_jvp
 def _fixed_point(system: System, task: _Task) -> Outcome:
-    return _iterate_in_tiles(system, task)
+    return _iterate(system, task)
 
 
 @standard_promotion
@@ -153,7 +166,7 @@ def _fixed_point_jvp(primals: tuple[System, _Task], tangents: PyTree) -> tuple[O
                 floor = floor / jnp.where(total > 0, total, 1) * abs(b).max(axis=0)
             ones = [jnp.ones((), b.dtype)] * len(system.priors)
             slope_task = _Task(certificate, replace(goal, floor=floor), None, status)
-            found = _iterate_in_tiles(System(operator, split(b), ones), slope_task)
+            found = _iterate(System(operator, split(b), ones), slope_task)
             return jnp.concatenate(found.blocks)
 
         return solve

@@ -25,11 +25,9 @@ from jaxrank.products.matrix import Layout, Matrix
 from jaxrank.products.meshes import split_over
 from jaxrank.products.multiply import lay_out, weighted_degrees
 from jaxrank.products.planning import Indices, Plan, cheapest_plans, fixed_plans
+from jaxrank.products.sizes import rounded_size, small_size
 from jaxrank.products.tables import Tables
 
-# Small graphs are padded to one of these sizes, so that they share compiled code.
-SMALL_SIZES = (64, 256, 1024)
-SMALL_EDGES_PER_NODE = 16
 THREADED = 2**16  # With more entries than this, the two directions are indexed on two threads.
 
 Built = TypeVar("Built")
@@ -56,13 +54,15 @@ def has_kernel() -> bool:
 
 def index_on_host(entries: Entries) -> Matrix:
     """Index for one device. A small matrix is left on the host."""
-    needed = max(*entries.shape, len(entries.rows) / SMALL_EDGES_PER_NODE)
-    small = next((size for size in SMALL_SIZES if needed <= size), None)
-    if small:
-        padded = _padded(entries, (small, small), SMALL_EDGES_PER_NODE * small, weighted=True)
+    if small := small_size(entries.shape, len(entries.rows)):
+        padded = _padded(entries, *small, weighted=True)
         matrix = _indexed(entries, padded, lambda _: fixed_plans(len(padded.rows)))
     else:
-        padded = _padded(entries, entries.shape, len(entries.rows), _is_weighted(entries))
+        # The shapes of tables depend on the degrees too, so rounding would gain them nothing.
+        size = entries.shape, len(entries.rows)
+        padded = _padded(
+            entries, *(rounded_size(*size) if has_kernel() else size), _is_weighted(entries)
+        )
         matrix = _indexed(entries, padded, cheapest_plans)
     matrix = replace(matrix, symmetric=_is_symmetric(entries.shape, padded))
     # For a single solve, a compiled call takes small arrays faster than `device_put` does.

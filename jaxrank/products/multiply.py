@@ -20,9 +20,10 @@ from jax.interpreters import ad, batching, mlir
 from jax.tree_util import PyTreeDef
 
 from jaxrank.base.tracing import standard_promotion, varying_alike
+from jaxrank.products.cpu import calls
 from jaxrank.products.matrix import Layout, Matrix
 from jaxrank.products.meshes import on_each_device
-from jaxrank.products.platforms import shaped_like
+from jaxrank.products.platforms import Forms, shaped_like
 from jaxrank.products.tiles import in_tiles
 
 EDGE_TILE = 1 << 22  # A tile of the weights' gradient has this many edges times columns.
@@ -84,14 +85,21 @@ def _evaluate_product(weights: Array, x: Array, index: Matrix, *, laid_out: bool
 
 def _evaluate_edge_dots(y: Array, x: Array, index: Matrix) -> Array:
     def dots(rows: Array, cols: Array, y: Array, x: Array) -> Array:
-        def tile(rows: Array, cols: Array) -> Array:
-            return (y.at[rows].get(mode="clip") * x.at[cols].get(mode="clip")).sum(axis=1)
-
-        # A padding entry lies past the last row, where it finds zeros.
-        y, x = lax.optimization_barrier((jnp.pad(y, [(0, 1), (0, 0)]), x))
-        return in_tiles(tile, max(8, EDGE_TILE // max(x.shape[1], 1)), rows, cols)
+        return _dots((jax.ShapeDtypeStruct(rows.shape, x.dtype),), rows, cols, y, x)[0]
 
     return on_each_device(index.mesh, dots, (index.rows, index.cols), (y, x))
+
+
+def _portable_dots(rows: Array, cols: Array, y: Array, x: Array) -> Sequence[Array]:
+    def tile(rows: Array, cols: Array) -> Array:
+        return (y.at[rows].get(mode="clip") * x.at[cols].get(mode="clip")).sum(axis=1)
+
+    # A padding entry lies past the last row, where it finds zeros.
+    y, x = lax.optimization_barrier((jnp.pad(y, [(0, 1), (0, 0)]), x))
+    return [in_tiles(tile, max(8, EDGE_TILE // max(x.shape[1], 1)), rows, cols)]
+
+
+_dots = Forms(calls.edge_dots, _portable_dots)
 
 
 # Each primitive takes two operands and the leaves of a matrix. All of them carry `depth` leading

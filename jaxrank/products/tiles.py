@@ -5,6 +5,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.custom_batching import custom_vmap
 
 from jaxrank.base.tracing import PyTree, varying_alike
 
@@ -33,6 +34,41 @@ def in_whole_vectors(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
         return jax.tree.map(lambda x: x[..., :total], function(*jax.tree.map(widened, operands)))
 
     return padded
+
+
+def mapped_as_columns(
+    function: Callable[[PyTree, PyTree], PyTree],
+) -> Callable[[PyTree, PyTree], PyTree]:
+    """Let `function(shared, columns)` serve a `vmap` over `columns` with one wider batch.
+
+    It must treat each position on the last axis by itself. There, an array of length 1 serves all.
+    """
+    widening = custom_vmap(function)
+
+    @widening.def_vmap
+    def _(size: int, is_mapped: PyTree, shared: PyTree, columns: PyTree) -> PyTree:
+        if any(jax.tree.leaves(is_mapped[0])) or not size:
+            axes = jax.tree.map(lambda mapped: 0 if mapped else None, tuple(is_mapped))
+            results = jax.vmap(function, axes, axis_size=size)(shared, columns)
+            return results, jax.tree.map(lambda _: True, results)
+        (width,) = jnp.broadcast_shapes(*(x.shape[-1:] for x in jax.tree.leaves(columns)))
+
+        def joined(x: Array, mapped: bool) -> Array:
+            if not mapped and x.shape[-1] == 1:
+                return x
+            x = jnp.moveaxis(x, 0, -2) if mapped else x[..., None, :]
+            leading = x.shape[:-2]
+            return jnp.broadcast_to(x, (*leading, size, width)).reshape(*leading, size * width)
+
+        def parted(x: Array) -> Array:
+            return jnp.moveaxis(x.reshape(*x.shape[:-1], size, width), -2, 0)
+
+        results = jax.tree.map(
+            parted, widening(shared, jax.tree.map(joined, columns, is_mapped[1]))
+        )
+        return results, jax.tree.map(lambda _: True, results)
+
+    return widening
 
 
 def in_tiles(function: Callable[..., PyTree], width: int, *operands: PyTree) -> PyTree:

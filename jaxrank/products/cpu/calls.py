@@ -12,10 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, ShapeDtypeStruct
 
+from jaxrank.base.arrays import as_operand
 from jaxrank.base.tracing import varying_alike
 from jaxrank.products.updates import Update
 
-Variant = tuple[str | int | bool, ...]
+Kernel = tuple[str, *tuple[str | int, ...]]  # It names a function of `kernels`, and its arguments.
 
 LANE_COUNTS = 32, 24, 16, 8, 4, 2, 1
 PART_WORK = 2**15  # A thread claims about this many entries at a time, or fewer of a wide batch.
@@ -36,8 +37,7 @@ def step(
     """The product with compressed rows, and the update."""
     scale, left, right, plus, against = update
     rows, width = len(order), x.shape[1]
-    work = (len(sources) + ROW_WORK * rows) * math.sqrt(width)
-    parts = max(min(int(work // PART_WORK), rows), 1)
+    parts = min(_parts(len(sources) + ROW_WORK * rows, width), rows)
     count = next(count for count in LANE_COUNTS if count <= width)
     if right is not None and width < LEAST_WIDTH_TO_SCALE:
         x, right = right[:, None] * x, None
@@ -56,6 +56,15 @@ def step(
     return y, sums.sum(axis=0)
 
 
+def edge_dots(rows: Array, cols: Array, y: Array, x: Array) -> Sequence[Array]:
+    """y[row] · x[col] for each entry, or 0 if it lies outside."""
+    sizes = [_parts(len(rows), x.shape[1]), len(rows), len(y), *x.shape]
+    results = [ShapeDtypeStruct(rows.shape, x.dtype)]
+    return _in_program(
+        ("edge_dots", x.dtype.name), sizes, [rows, cols, y.astype(x.dtype), x], results
+    )
+
+
 def index(rows: Array, cols: Array, shape: tuple[int, int]) -> Sequence[Array]:
     """The starts, order, sources and edges of 32-bit entries, which may be NumPy's or traced."""
     sizes = [1, len(rows), *shape]
@@ -65,8 +74,13 @@ def index(rows: Array, cols: Array, shape: tuple[int, int]) -> Sequence[Array]:
     return run(("index",), sizes, [rows, cols], results)[:-1]
 
 
+def _parts(entries: int, width: int) -> int:
+    """It depends on the shapes alone, so the sums do not depend on the number of threads."""
+    return max(int(entries * math.sqrt(width) // PART_WORK), 1)
+
+
 def _in_program(
-    kernel: Variant,
+    kernel: Kernel,
     sizes: Sequence[int],
     operands: Sequence[Array],
     results: list[ShapeDtypeStruct],
@@ -78,7 +92,7 @@ def _in_program(
 
 
 def _on_host(
-    kernel: Variant,
+    kernel: Kernel,
     sizes: Sequence[int],
     operands: Sequence[Array],
     results: list[ShapeDtypeStruct],
@@ -91,11 +105,11 @@ def _on_host(
     with _loading:
         address = _address("kernels", *kernel)
     function(address)(buffers.ctypes.data, 0)
-    return outputs
+    return [as_operand(x) for x in outputs]
 
 
 @cache
-def _registered(kernel: Variant) -> str:
+def _registered(kernel: Kernel) -> str:
     from jaxrank.products.cpu.compiling import bound
 
     handler = bound(
@@ -106,7 +120,7 @@ def _registered(kernel: Variant) -> str:
     return name
 
 
-def _address(module: str, maker: str, *variant: str | int | bool) -> int:
+def _address(module: str, maker: str, *variant: str | int) -> int:
     # A program for an accelerator never needs LLVM.
     from jaxrank.products.cpu.compiling import address_of
 

@@ -20,7 +20,7 @@ from jaxrank.base.caches import cache_folder
 ENTRY = "jaxrank_entry"  # Every piece of code is loaded by itself, under this one name.
 DIGEST_SIZE = hashlib.sha256().digest_size
 
-Variant = tuple[str | int | bool, ...]
+Variant = tuple[str | int, ...]
 
 
 @cache

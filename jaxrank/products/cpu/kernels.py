@@ -1,6 +1,6 @@
 """The kernels. Each function here makes one, in the form that `xla.py` describes.
 
-They trust their indices, but for `index`, which makes the indices that the others read.
+`step` trusts its indices, which only `index` makes. The other two check theirs.
 """
 
 from collections.abc import Callable
@@ -116,6 +116,38 @@ def _cut(starts: Pointer, rows: int, part: int, parts: int) -> int:
         else:
             high = middle
     return low
+
+
+def edge_dots(dtype: str) -> Kernel:
+    """y[row] · x[col] for each entry, which is the gradient in its weight."""
+    real = np.dtype(dtype).type
+
+    def kernel(address: int, part: int) -> int:
+        buffers = array_at(address, np.int64)
+        sizes = array_at(buffers[0], np.uint32)
+        parts, count, width = np.int64(sizes[0]), np.int64(sizes[1]), np.int64(sizes[4])
+        row_count, col_count = sizes[2], sizes[3]
+        rows, cols = array_at(buffers[1], np.uint32), array_at(buffers[2], np.uint32)
+        y, x, dots = (
+            array_at(buffers[3], real),
+            array_at(buffers[4], real),
+            array_at(buffers[5], real),
+        )
+        for edge in range(count * part // parts, count * (part + 1) // parts):
+            dots[edge] = 0
+            if rows[edge] < row_count and cols[edge] < col_count:
+                dots[edge] = _dot(y, rows[edge] * width, x, cols[edge] * width, width, real(0))
+        return 0
+
+    return kernel
+
+
+# A sum over a batch is short, so the compiler may reorder it for vector instructions.
+@register_jitable(fastmath={"reassoc", "contract"})
+def _dot(a: Pointer, a_start: int, b: Pointer, b_start: int, length: int, total: float) -> float:
+    for i in range(length):
+        total += a[a_start + i] * b[b_start + i]
+    return total
 
 
 def index() -> Kernel:
