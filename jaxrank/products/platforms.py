@@ -76,8 +76,10 @@ def shaped_like(operand: ShapedArray, shape: tuple[int, ...]) -> ShapedArray:
 
 
 def _batch(
-    leaves: Sequence[Array], axes: Sequence[int | None], *, call: _Call, mapped: _Mapped
-) -> tuple[Sequence[Array], list[int]]:
+    _: object, leaves: Sequence[Array], axes: Sequence[int | None], *, call: _Call, mapped: _Mapped
+) -> tuple[Sequence[Array], list[int | None]]:
+    if all(axis is None for axis in axes):
+        return _either.bind(*leaves, call=call, mapped=mapped), [None] * len(call.results)
     pairs = list(zip(leaves, axes, strict=True))
     length = next(x.shape[axis] for x, axis in pairs if axis is not None)
     leading = [x if axis is None else jax.numpy.moveaxis(x, axis, 0) for x, axis in pairs]
@@ -106,4 +108,4 @@ _either.def_impl(_eagerly)
 _either.def_abstract_eval(_abstract)
 mlir.register_lowering(_either, partial(_lower, on_cpu=False))
 mlir.register_lowering(_either, partial(_lower, on_cpu=True), platform="cpu")
-batching.primitive_batchers[_either] = _batch
+batching.fancy_primitive_batchers[_either] = _batch

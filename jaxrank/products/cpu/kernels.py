@@ -67,7 +67,7 @@ def step(dtype: str, count: int, weighted: bool, scaled: bool) -> Kernel:
     def kernel(address: int, part: int) -> int:
         buffers = array_at(address, np.int64)
         sizes = array_at(buffers[0], np.int32)
-        parts, rows, width = np.int64(sizes[0]), np.int64(sizes[1]), np.int64(sizes[2])
+        parts, rows, width = sizes[0], sizes[1], sizes[2]
         has_left, has_plus, against_width = sizes[3], sizes[4], sizes[5]
         starts, order = array_at(buffers[1], np.uint32), array_at(buffers[2], np.uint32)
         sources, values = array_at(buffers[3], np.uint32), array_at(buffers[4], real)
