@@ -152,7 +152,7 @@ def test_export_for_every_platform(traced, normalize):
 def test_larger_graphs_of_like_size_share_their_code():
     rng = np.random.default_rng(4)
     with recorded("backend_compile") as compiled:
-        for size in rng.integers(2100, 4000, 12):
+        for size in rng.integers(3100, 4000, 12):
             W = scipy.sparse.random_array((size, size), density=rng.uniform(2, 9) / size, rng=rng)
             expected = reference.pagerank(W.tocsr(), np.ones(size) / size, 0.85)
             dense.assert_certified(jr.pagerank(W.astype("f4")), expected, 1e-5)

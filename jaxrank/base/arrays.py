@@ -74,10 +74,13 @@ def resize(x: AnyArray, size: int) -> jax.Array:
     """Crop the first axis, or pad it with zeros. A concrete array compiles nothing for this."""
     if len(x) == size:
         return as_operand(x)
-    padding = [(0, max(size - len(x), 0))] + [(0, 0)] * (x.ndim - 1)
     if _is_hidden(x):
-        return jnp.pad(x[:size], padding)
-    return as_operand(np.pad(x, padding) if size > len(x) else to_device(np.asarray(x)[:size]))
+        return jnp.pad(x[:size], [(0, max(size - len(x), 0))] + [(0, 0)] * (x.ndim - 1))
+    if size < len(x):
+        return to_device(as_operand(np.asarray(x)[:size]))
+    padded = np.zeros((size, *x.shape[1:]), x.dtype)
+    padded[: len(x)] = x
+    return as_operand(padded)
 
 
 def to_device(tree: Tree) -> Tree:

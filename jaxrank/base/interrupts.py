@@ -22,7 +22,7 @@ from jaxrank.base.tracing import PyTree
 
 # Work is counted in entries multiplied. A CPU does about 10⁹ of them in a second.
 LONG_WORK = 3e9
-WORK_BETWEEN_QUESTIONS = 1e8
+WORK_BETWEEN_QUESTIONS = 3e8
 
 _tickets = count(1)
 _cancelled: set[int] = set()

@@ -7,7 +7,7 @@ ENTRIES_PER_NODE = 16  # A graph that is not large has room for at least this ma
 LARGE_NODES = 3 * 2**13
 LARGE_ENTRIES = 2**19
 # A large graph's solve takes longer, so it gets more sizes from one power of two to the next.
-MEDIUM_STEPS, LARGE_STEPS = 2, 16
+MEDIUM_STEPS, LARGE_STEPS = 4, 16
 
 
 def small_size(shape: tuple[int, int], entries: int) -> Size | None:

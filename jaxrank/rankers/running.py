@@ -28,6 +28,7 @@ from jaxrank.rankers.results import Ranking, Solution
 Result = TypeVar("Result", Ranking, Solution)
 
 NODE_WORK = 10  # A step spends as long on a node as on this many entries.
+COLUMNS_PER_PASS = 8  # This many more columns of a batch take about as long as one alone.
 SOLVES_IN_JOB = 32  # One compiled call of a batch job makes about this many.
 USUAL_REDUCTION = 1e-7  # A solve shrinks its error by about this factor.
 LEAST_GAP = 1e-3  # An α that is traced is taken to be this near 1, as a learned one can be.
@@ -103,7 +104,8 @@ def _call_interruptibly(
 ) -> Answer:
     """If the solve may be long, Ctrl-C can stop it. Inside a user's own `jit` nothing can."""
     matrix, alphas = problem.matrix, [concrete(table) for table in problem.dampings]
-    step_work = (len(matrix.rows) + NODE_WORK * sum(matrix.shape)) * math.prod(problem.batch)
+    passes = 1 + math.prod(problem.batch) // COLUMNS_PER_PASS
+    step_work = (len(matrix.rows) + NODE_WORK * sum(matrix.shape)) * passes
     gain = math.prod(1 - LEAST_GAP if x is None else float(x[0].max()) for x in alphas)
     steps = -math.log(USUAL_REDUCTION) / max(1 - gain, np.finfo(problem.dtype).eps)
     work = step_work * steps * (1 if job_ticket is None else SOLVES_IN_JOB)
