@@ -1,4 +1,4 @@
-"""The product for a matrix whose pattern is known: gathers added pairwise, with no scatter.
+"""An accelerator's product, for a known pattern: gathers added pairwise, with no scatter.
 
 A row's first few entries sit in a fixed-width table, its *head*. The rest are cut into
 fixed-width *chunks*. Adding up each row's chunks is a shorter problem of the same kind, which the
