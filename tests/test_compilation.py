@@ -86,7 +86,7 @@ def test_vmap_over_different_matrices():
 
 def test_a_gradients_memory_does_not_grow_with_the_steps():
     """A loop that stored its steps would take a vector for each, and a path needs thousands."""
-    size = 3000
+    size = 30_000
     path = jr.prepare(scipy.sparse.diags_array([np.ones(size - 1)] * 2, offsets=[-1, 1]))
 
     def first_score(weights, alpha, prior, graph):
@@ -156,7 +156,7 @@ def test_larger_graphs_of_like_size_share_their_code():
             W = scipy.sparse.random_array((size, size), density=rng.uniform(2, 9) / size, rng=rng)
             expected = reference.pagerank(W.tocsr(), np.ones(size) / size, 0.85)
             dense.assert_certified(jr.pagerank(W.astype("f4")), expected, 1e-5)
-    assert 1 <= len(compiled) <= 2
+    assert 1 <= compiled.count({"fun_name": "jit(_walk)"}) <= 2
 
 
 @pytest.mark.slow
@@ -172,3 +172,17 @@ def test_nested_vmaps_over_priors_are_one_batch():
     for at in np.ndindex(2, 2):
         expected = dense.solve(W, rows[at], cols, 0.85, 0.85, "symmetric")
         dense.assert_certified(jax.tree.map(lambda x: x[at], found), expected, 1e-5)  # noqa: B023
+
+
+@pytest.mark.slow
+def test_a_jacobian_and_a_vmap_over_starts():
+    W, prior = random_graph(np.random.default_rng(6), (5, 5), 1), jnp.ones(5)
+    inverse = dense.propagate(W, np.eye(5), 0.5, "walk")
+
+    def scores(prior, init=None):
+        return jr.propagate(W, prior, 0.5, "walk", init=init).scores
+
+    for jacobian in (jax.jacrev, jax.jacfwd):
+        assert_allclose(jax.jit(jacobian(scores))(prior), inverse, atol=1e-5)
+    found = jax.jit(jax.vmap(scores, (None, 0)))(prior, jnp.eye(5))
+    assert_allclose(found, np.tile(inverse.sum(axis=1), (5, 1)), rtol=1e-4)

@@ -184,3 +184,10 @@ def test_two_processes_each_with_a_share(tmp_path):
     assert pd.read_parquet(tmp_path / "best").job.nunique() == SIZE
     # One device takes the folder for its own, and reads back what the processes wrote.
     assert_top_5(jr.top_k(pagerank, W, np.arange(SIZE), 5, output=tmp_path / "best"))
+
+
+def test_a_padded_graphs_result_stays_on_the_device_that_was_chosen():
+    device = jax.devices("cpu")[1]
+    graph, x = jax.device_put((jr.prepare(np.eye(1100)), np.arange(1100.0)), device)
+    assert (graph @ x).devices() == {device}
+    assert (graph @ x).tolist() == list(range(1100))

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.sparse
@@ -85,6 +86,25 @@ def test_entries_outside_the_shape_never_reach_a_kernel():
     indices = np.array([[0, 1], [-1, 0], [0, -7], [2**31 - 1, 1], [1, 2**31 - 1]], np.int32)
     rank = jax.jit(lambda indices: jr.pagerank(BCOO((np.ones(5, "f4"), indices), shape=(2, 2))))
     assert rank(indices).status == jr.Status.BAD_INPUT
+
+
+def test_a_stack_that_was_padded_filled_or_cast_as_a_pytree():
+    graphs = jr.stack([np.ones((5, 5)), np.eye(7)]).graphs
+
+    def degrees(change):
+        return jax.vmap(lambda graph: graph @ np.ones(8, "f4"))(jax.tree.map(change, graphs))
+
+    assert np.isnan(degrees(lambda x: jnp.take(x, jnp.arange(3), axis=0))[2]).all()
+    assert np.isnan(degrees(lambda x: 1000 * x)).all()
+    padded = degrees(lambda x: jnp.concatenate([x, 0 * x[:1]]))
+    assert padded.sum(axis=1).tolist() == [25, 7, 0]
+    with pytest.raises(TypeError, match="must stay 32-bit integers"):
+        degrees(lambda x: x.astype("f4"))
+
+
+def test_a_long_row_that_overflows_is_infinite():
+    x = np.full((100, 2), [3e37, 1], "f4")
+    assert (jr.prepare(np.ones((1, 100))) @ x).tolist() == [[np.inf, 100]]
 
 
 def test_eight_threads_get_the_same_bits_from_a_graph_of_many_parts():

@@ -118,9 +118,9 @@ def test_derivatives_of_two_orders_under_vmap(form):
 @pytest.mark.parametrize("form", ["kernel", "exported"])
 def test_a_whole_step_with_each_operand_left_out(dtype, form, width):
     rng, (index, compiled) = np.random.default_rng(2), FORMS[form]
-    entries = skewed(rng, (3000, 1500), 90_000)
-    left, right, x = (rng.random(shape).astype(dtype) for shape in [3000, 1500, (1500, width)])
-    plus, against = rng.random((2, 3000, width)).astype(dtype)
+    entries = skewed(rng, (3072, 1536), 90_000)
+    left, right, x = (rng.random(shape).astype(dtype) for shape in [3072, 1536, (1536, width)])
+    plus, against = rng.random((2, 3072, width)).astype(dtype)
     whole = Update(np.array(0.7, dtype), left, right, plus, against)
     changes = [{name: None} for name in Update._fields[1:]] + [{}, {"against": against[:, :1]}]
     updates = [whole._replace(**change) for change in changes]

@@ -71,16 +71,21 @@ def as_operand(x: AnyArray) -> jax.Array:
 
 
 def resize(x: AnyArray, size: int) -> jax.Array:
-    """Crop the first axis, or pad it with zeros. A concrete array compiles nothing for this."""
+    """Crop the first axis, or pad it with zeros. Where the host can do it, nothing is compiled."""
     if len(x) == size:
         return as_operand(x)
-    if _is_hidden(x):
+    if _is_hidden(x) or _is_placed(x):
         return jnp.pad(x[:size], [(0, max(size - len(x), 0))] + [(0, 0)] * (x.ndim - 1))
     if size < len(x):
         return to_device(as_operand(np.asarray(x)[:size]))
     padded = np.zeros((size, *x.shape[1:]), x.dtype)
     padded[: len(x)] = x
     return as_operand(padded)
+
+
+def _is_placed(x: AnyArray) -> bool:
+    """The user chose its devices. An explicit split of the first axis could not be kept."""
+    return isinstance(x, jax.Array) and x.committed and jax.typeof(x).sharding.spec[0] is None
 
 
 def to_device(tree: Tree) -> Tree:

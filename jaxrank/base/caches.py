@@ -5,6 +5,6 @@ from pathlib import Path
 
 
 def cache_folder(name: str) -> Path:
-    """It may not exist yet."""
+    """The path of one cache, whose folder may not exist yet."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(home, "jaxrank", name)

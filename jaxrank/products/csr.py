@@ -28,7 +28,8 @@ class CSR:
     """One direction of a matrix. The rows may be stored in any order.
 
     Attributes:
-        starts: Where each stored row's entries begin, and then where the last one's end.
+        starts: Where each stored row's entries begin, then where the last one's end, and then a
+            seal, by which the kernel knows that these arrays are as they were built.
         order: The row of the matrix that each stored row is.
         sources: The column of each entry.
         edges: The number of each entry, in the order that they were given in.
@@ -46,7 +47,7 @@ class CSR:
         """Index 32-bit entries, and skip any outside the shape. NumPy's stay on the host."""
         if isinstance(rows, np.ndarray):
             return cls(*calls.index(rows, cols, shape))
-        lengths = shape[0] + 1, shape[0], len(rows), len(rows)
+        lengths = shape[0] + 2, shape[0], len(rows), len(rows)
         results = tuple(ShapeDtypeStruct((length,), np.uint32) for length in lengths)
         return cls(*_index(results, rows, cols, shape=shape))
 
@@ -74,7 +75,7 @@ def _portable_index(rows: Array, cols: Array, shape: tuple[int, int]) -> Sequenc
     keys, numbers = jnp.where(inside, rows, shape[0]), jnp.arange(len(rows), dtype=jnp.int32)
     keys, sources, edges = lax.sort((keys, jnp.where(inside, cols, 0), numbers), is_stable=True)
     order = jnp.arange(shape[0] + 1, dtype=jnp.int32)
-    starts = jnp.searchsorted(keys, order)
+    starts = jnp.append(jnp.searchsorted(keys, order), calls.SEAL)
     return [x.astype(jnp.uint32) for x in (starts, order[:-1], sources, edges)]
 
 
@@ -83,7 +84,7 @@ def _portable_step(
 ) -> Sequence[Array]:
     def multiply_tile(tile: Array) -> Array:
         terms = lax.optimization_barrier(tile).at[sources].get(mode="clip")
-        sums = _run_sums(terms if values is None else terms * values[:, None], starts)
+        sums = _run_sums(terms if values is None else terms * values[:, None], starts[:-1])
         return jnp.zeros_like(sums).at[order].set(sums, unique_indices=True)
 
     return update.take(partial(in_tiles, multiply_tile, TILE_WIDTH), x)

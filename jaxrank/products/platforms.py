@@ -24,7 +24,7 @@ Shapes = tuple[jax.ShapeDtypeStruct, ...]
 
 @dataclass(frozen=True, repr=False)
 class Forms:
-    """Two functions that take the same arguments and give the same arrays. Neither has slopes."""
+    """Two functions of the same arguments that give the same arrays, with no derivatives."""
 
     cpu: Callable[..., Sequence[Array]]
     portable: Callable[..., Sequence[Array]]

@@ -41,7 +41,8 @@ def mapped_as_columns(
 ) -> Callable[[PyTree, PyTree], PyTree]:
     """Let `function(shared, columns)` serve a `vmap` over `columns` with one wider batch.
 
-    It must treat each position on the last axis by itself. There, an array of length 1 serves all.
+    The last axis of each array in `columns` is the batch, whose columns `function` must treat
+    separately. An array with a single column stands for that column repeated.
     """
     widening = custom_vmap(function)
 

@@ -18,9 +18,10 @@ from jaxrank.products.updates import Update
 
 Kernel = tuple[str, *tuple[str | int, ...]]  # It names a function of `kernels`, and its arguments.
 
+SEAL = 0x5EA1ED  # An arbitrary number, which arithmetic on the array that holds it would change.
 LANE_COUNTS = 32, 24, 16, 8, 4, 2, 1
 PART_WORK = 2**15  # A thread claims about this many entries at a time, or fewer of a wide batch.
-ROW_WORK = 4
+ROW_COST = 4  # A row takes as long as this many entries.
 LEAST_WIDTH_TO_SCALE = 4  # With fewer columns, it is quicker to scale each node than each entry.
 
 _loading = threading.RLock()
@@ -37,20 +38,20 @@ def step(
     """The product with compressed rows, and the update."""
     scale, left, right, plus, against = update
     rows, width = len(order), x.shape[1]
-    parts = min(_parts(len(sources) + ROW_WORK * rows, width), rows)
+    parts = min(_parts(len(sources) + ROW_COST * rows, width), rows)
     count = next(count for count in LANE_COUNTS if count <= width)
     if right is not None and width < LEAST_WIDTH_TO_SCALE:
         x, right = right[:, None] * x, None
     plus = None if plus is None else jnp.broadcast_to(plus, (rows, width))
     against_width = 0 if against is None else against.shape[1]
+    flags = left is not None, plus is not None, against_width
     # A kernel never reads an operand that is missing, so any array can stand in for it.
-    operands = [starts, order, sources, values, x, scale, left, right, plus, against]
-    # It cannot check types either, so they are made right here.
-    operands[3:] = [None if a is None else jnp.asarray(a, x.dtype) for a in operands[3:]]
+    given = values, x, scale, left, right, plus, against
+    reals = [x if real is None else jnp.asarray(real, x.dtype) for real in given]
     y, sums = _in_program(
         ("step", x.dtype.name, count, values is not None, right is not None),
-        [parts, rows, width, left is not None, plus is not None, against_width],
-        [order if operand is None else operand for operand in operands],
+        [parts, rows, width, *flags],
+        [*_indices(starts, order, sources), *reals],
         [ShapeDtypeStruct((rows, width), x.dtype), ShapeDtypeStruct((parts, width), x.dtype)],
     )
     return y, sums.sum(axis=0)
@@ -61,21 +62,35 @@ def edge_dots(rows: Array, cols: Array, y: Array, x: Array) -> Sequence[Array]:
     sizes = [_parts(len(rows), x.shape[1]), len(rows), len(y), *x.shape]
     results = [ShapeDtypeStruct(rows.shape, x.dtype)]
     return _in_program(
-        ("edge_dots", x.dtype.name), sizes, [rows, cols, y.astype(x.dtype), x], results
+        ("edge_dots", x.dtype.name), sizes, [*_indices(rows, cols), y.astype(x.dtype), x], results
     )
 
 
 def index(rows: Array, cols: Array, shape: tuple[int, int]) -> Sequence[Array]:
     """The starts, order, sources and edges of 32-bit entries, which may be NumPy's or traced."""
     sizes = [1, len(rows), *shape]
-    lengths = shape[0] + 1, shape[0], len(rows), len(rows), shape[0]
+    # The last result is only the kernel's working space.
+    lengths = shape[0] + 2, shape[0], len(rows), len(rows), shape[0]
     results = [ShapeDtypeStruct((length,), np.uint32) for length in lengths]
     run = _on_host if isinstance(rows, np.ndarray) else _in_program
-    return run(("index",), sizes, [rows, cols], results)[:-1]
+    return run(("index",), sizes, _indices(rows, cols), results)[:-1]
+
+
+def _indices(*arrays: Array) -> Sequence[Array]:
+    """A kernel sees only bytes, so the type of its indices is checked here."""
+    if wrong := [x.dtype for x in arrays if x.dtype not in (np.int32, np.uint32)]:
+        raise TypeError(
+            f"a Graph's indices must stay 32-bit integers, but some were cast to {wrong[0]}; "
+            "leave the graph out of the cast, and use graph.with_weights for new weights"
+        )
+    return arrays
 
 
 def _parts(entries: int, width: int) -> int:
-    """It depends on the shapes alone, so the sums do not depend on the number of threads."""
+    """How many parts to cut the work into. No thread count enters, so the sums cannot vary with it.
+
+    Vector instructions make a batch's time grow about as the square root of its width.
+    """
     return max(int(entries * math.sqrt(width) // PART_WORK), 1)
 
 

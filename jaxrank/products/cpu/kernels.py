@@ -1,6 +1,7 @@
 """The kernels. Each function here makes one, in the form that `xla.py` describes.
 
-`step` trusts its indices, which only `index` makes. The other two check theirs.
+`index` and `edge_dots` check every index. To do so would slow `step` by a quarter, so it checks
+only the seal that `index` put on its arrays.
 """
 
 from collections.abc import Callable
@@ -9,13 +10,21 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from jaxrank.products.cpu.machine import Lanes, array_at, load, on_stack, spread, store
+from jaxrank.products.cpu.calls import ROW_COST, SEAL
+from jaxrank.products.cpu.machine import (
+    Lanes,
+    array_at,
+    finite_or_zero,
+    load,
+    on_stack,
+    spread,
+    store,
+)
 
 Kernel = Callable[[int, int], int]
 Pointer = np.ndarray  # It is indexed as an array is, but has no length.
 
 BLOCK = 32  # This many terms are added plainly, in fours. Longer sums are compensated.
-ROW_COST = 4  # A row takes as long as this many entries.
 WINDOW = 1024  # Rows are sorted within runs of this many, so that neighbours stay close.
 LENGTHS = 128  # Rows of this length or more are sorted as equals.
 
@@ -23,9 +32,10 @@ inlined = register_jitable(forceinline=True)
 
 
 def step(dtype: str, count: int, weighted: bool, scaled: bool) -> Kernel:
-    """The product and its `Update`, with each part's own sums. It has `right` if it is `scaled`.
+    """The product and its `Update`, in which each part of the rows has its own column sums.
 
-    It works on `count` columns at a time. If they do not divide the batch, the last overlap.
+    It reads weights if it is `weighted`, and the update's `right` if it is `scaled`. It works on
+    strips of `count` columns, of which the last may overlap the one before.
     """
     real = np.dtype(dtype).type
     lanes = Lanes(numba.from_dtype(np.dtype(dtype)), count)
@@ -60,7 +70,7 @@ def step(dtype: str, count: int, weighted: bool, scaled: bool) -> Kernel:
         while at + BLOCK < end:
             block = short_sum(entries, at, at + BLOCK) + lost
             total, before = total + block, total
-            lost = block - (total - before)
+            lost = finite_or_zero(block - (total - before))
             at += BLOCK
         return total + (short_sum(entries, at, end) + lost)
 
@@ -76,12 +86,23 @@ def step(dtype: str, count: int, weighted: bool, scaled: bool) -> Kernel:
         plus, against = array_at(buffers[9], real), array_at(buffers[10], real)
         y, sums = array_at(buffers[11], real), array_at(buffers[12], real)
 
-        first, last = _cut(starts, rows, part, parts), _cut(starts, rows, part + 1, parts)
+        # A graph is a pytree, so `jax.tree.map` may have changed its arrays. If they are now zeros
+        # the matrix is empty, and after any other change its products are NaN.
+        seal = starts[rows + 1]
+        if seal != SEAL and seal != 0:
+            scale = real(np.nan)
+        first, last = rows * np.int64(part) // parts, rows * np.int64(part + 1) // parts
+        if seal == SEAL:
+            first, last = _cut(starts, rows, part, parts), _cut(starts, rows, part + 1, parts)
         for strip in range(0, width, count):
             column = min(strip, width - count)
-            entries, total = (sources, values, right, x, width, column), spread(0, lanes)
+            entries = sources, values, right, x, width, column
+            total = spread(0, lanes)
             for i in range(first, last):
-                row, start, end = np.int64(order[i]), np.int64(starts[i]), np.int64(starts[i + 1])
+                row, start, end = np.int64(i), np.int64(0), np.int64(0)
+                if seal == SEAL:
+                    row = np.int64(order[i])
+                    start, end = np.int64(starts[i]), np.int64(starts[i + 1])
                 if end - start <= BLOCK:
                     score = short_sum(entries, start, end)
                 else:
@@ -179,7 +200,7 @@ def index() -> Kernel:
             length = counts[order[i]]
             starts[i] = counts[order[i]] = total
             total += length
-        starts[row_count] = total
+        starts[row_count], starts[row_count + 1] = total, SEAL
         for edge in range(capacity):
             if rows[edge] < row_count and cols[edge] < col_count:
                 place = counts[rows[edge]]

@@ -124,6 +124,18 @@ def store(_: object, array: types.CPointer, start: types.Integer, lanes: Lanes) 
     return types.void(array, types.int64, lanes), emit
 
 
+@intrinsic
+def finite_or_zero(_: object, lanes: Lanes) -> Intrinsic:
+    """The lanes, with 0 in place of any infinity or NaN."""
+
+    def emit(context: Any, builder: ir.IRBuilder, call: Signature, values: Any) -> ir.Value:
+        zeros = ir.Constant(values[0].type, None)
+        is_finite = builder.fcmp_ordered("==", builder.fsub(values[0], values[0]), zeros)
+        return builder.select(is_finite, values[0], zeros)
+
+    return lanes(lanes), emit
+
+
 def _define_arithmetic(python_operator: Callable[..., object], instruction: str) -> None:
     @intrinsic
     def apply(_: object, a: Lanes, b: Lanes) -> Intrinsic:

@@ -34,6 +34,7 @@ METADATA = _struct(struct_size=WORD, api_version=_VERSION)
 SCHEDULE = _struct(**_HEAD, ctx=WORD, task=WORD, data=WORD)
 NUM_THREADS = _struct(**_HEAD, ctx=WORD, num_threads=WORD)
 ERROR_DESTROY = _struct(**_HEAD, error=WORD)
+# The earlier and later functions are entries of XLA's table that are not used here.
 API = _struct(
     **_HEAD,
     api_version=_VERSION,
