@@ -3,11 +3,10 @@
 Size = tuple[tuple[int, int], int]  # It is a shape, and a number of entries.
 
 SMALL_NODES = 64, 256, 1024
-ENTRIES_PER_NODE = 16  # A graph that is not large has room for at least this many.
-LARGE_NODES = 3 * 2**13
-LARGE_ENTRIES = 2**19
-# A large graph's solve takes longer, so it gets more sizes from one power of two to the next.
-MEDIUM_STEPS, LARGE_STEPS = 4, 16
+ENTRIES_PER_NODE = 16  # A padded graph has room for at least this many.
+# Past these, the copies that pad the priors and crop the scores would slow every call too much.
+MOST_NODES, MOST_ENTRIES = 3 * 2**13, 2**20
+NODE_STEPS = 4  # There are this many sizes from one power of two to the next.
 
 
 def small_size(shape: tuple[int, int], entries: int) -> Size | None:
@@ -18,13 +17,11 @@ def small_size(shape: tuple[int, int], entries: int) -> Size | None:
 
 
 def rounded_size(shape: tuple[int, int], entries: int) -> Size:
-    """A size for any graph. Spare entries cost only memory, but spare nodes cost time too."""
-    rows, cols = (
-        _rounded(nodes, MEDIUM_STEPS if nodes <= LARGE_NODES else LARGE_STEPS) for nodes in shape
-    )
-    if max(rows, cols) <= LARGE_NODES:
-        entries = max(entries, ENTRIES_PER_NODE * max(rows, cols))
-    return (rows, cols), _rounded(entries, 1 if entries <= LARGE_ENTRIES else LARGE_STEPS)
+    """A large graph keeps its size. Spare entries cost only memory, but spare nodes cost time."""
+    if max(shape) > MOST_NODES or entries > MOST_ENTRIES:
+        return shape, entries
+    rows, cols = (_rounded(nodes, NODE_STEPS) for nodes in shape)
+    return (rows, cols), _rounded(max(entries, ENTRIES_PER_NODE * max(rows, cols)), 1)
 
 
 def _rounded(count: int, steps: int) -> int:
