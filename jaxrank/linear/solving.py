@@ -117,7 +117,8 @@ def _iterate(system: System, task: _Task) -> Outcome:
     def solve(shared: PyTree, columns: PyTree) -> Outcome:
         (operator, shares, certificate, goal), (priors, init, floor, status) = shared, columns
         # The status gives the batch its width, even if only the priors are mapped.
-        status = jnp.broadcast_to(status, max(x.shape[-1] for x in jax.tree.leaves(columns)))
+        width = jnp.broadcast_shapes(*(x.shape[-1:] for x in jax.tree.leaves(columns)))
+        status = jnp.broadcast_to(status, width)
         task = _Task(certificate, replace(goal, floor=floor), init, status)
         return _iterate_in_tiles(System(operator, priors, shares), task)
 
