@@ -94,6 +94,11 @@ def to_device(tree: Tree) -> Tree:
         return jax.device_put(tree)
 
 
+def scaled_by(factors: jax.Array | None, x: jax.Array) -> jax.Array:
+    """Each row of `x` times its factor. None stands for ones, and costs nothing."""
+    return x if factors is None else factors[:, None] * x
+
+
 def first_true(mask: NDArray[np.bool_]) -> tuple[int, ...] | None:
     """The index of the first entry that is true, if there is one."""
     return tuple(map(int, np.unravel_index(mask.argmax(), mask.shape))) if mask.any() else None

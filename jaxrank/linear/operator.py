@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxrank.base.arrays import scaled_by
 from jaxrank.loops.certificate import allowance
-from jaxrank.loops.methods import scaled_by
 from jaxrank.loops.norms import Norm
 from jaxrank.loops.spectrum import Bounds, Product, Sides, lower_bound, raised, tighten
 from jaxrank.products.fusing import fused_step

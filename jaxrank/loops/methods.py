@@ -12,6 +12,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
+from jaxrank.base.arrays import scaled_by
+
 # The system's matrix times a vector, and the inner product of the result with a second vector.
 Multiply = Callable[[Array, Array | None], tuple[Array, Array]]
 Memory = tuple[Array, ...]  # what a method carries from one step to the next
@@ -100,11 +102,6 @@ def bicgstab(size: int, dtype: DTypeLike) -> Method:
         return Step(length * direction + polish * halfway, residual, memory)
 
     return Method(start, step, multiplications=2)
-
-
-def scaled_by(factors: Array | None, x: Array) -> Array:
-    """Each row of `x` times its factor. None stands for ones, and costs nothing."""
-    return x if factors is None else factors[:, None] * x
 
 
 def _dot(a: Array, b: Array) -> Array:

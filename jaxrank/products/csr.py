@@ -47,9 +47,7 @@ class CSR:
         """Index 32-bit entries, and skip any outside the shape. NumPy's stay on the host."""
         if isinstance(rows, np.ndarray):
             return cls(*calls.index(rows, cols, shape))
-        lengths = shape[0] + 2, shape[0], len(rows), len(rows)
-        results = tuple(ShapeDtypeStruct((length,), np.uint32) for length in lengths)
-        return cls(*_index(results, rows, cols, shape=shape))
+        return cls(*_index(calls.index_shapes(len(rows), shape), rows, cols, shape=shape))
 
     def weighted(self, weights: Array) -> Self:
         """Lay out one weight for each edge."""

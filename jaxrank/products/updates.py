@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from jax import Array
 
+from jaxrank.base.arrays import scaled_by
+
 
 class Update(NamedTuple):
     """y = scale · left · (W (right · x)) + plus, and the column sums of y · against.
@@ -25,7 +27,6 @@ class Update(NamedTuple):
 
     def take(self, multiply: Callable[[Array], Array], x: Array) -> tuple[Array, Array]:
         """y and its sums, where `multiply` is the product with W."""
-        y = multiply(x if self.right is None else self.right[:, None] * x)
-        y = self.scale * (y if self.left is None else self.left[:, None] * y)
+        y = self.scale * scaled_by(self.left, multiply(scaled_by(self.right, x)))
         y = y if self.plus is None else y + self.plus
         return y, (y if self.against is None else y * self.against).sum(axis=0)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, ShapeDtypeStruct
 
-from jaxrank.base.arrays import as_operand
+from jaxrank.base.arrays import as_operand, scaled_by
 from jaxrank.base.tracing import varying_alike
 from jaxrank.products.updates import Update
 
@@ -41,7 +41,7 @@ def step(
     parts = min(_parts(len(sources) + ROW_COST * rows, width), rows)
     count = next(count for count in LANE_COUNTS if count <= width)
     if right is not None and width < LEAST_WIDTH_TO_SCALE:
-        x, right = right[:, None] * x, None
+        x, right = scaled_by(right, x), None
     plus = None if plus is None else jnp.broadcast_to(plus, (rows, width))
     against_width = 0 if against is None else against.shape[1]
     flags = left is not None, plus is not None, against_width
@@ -70,10 +70,15 @@ def index(rows: Array, cols: Array, shape: tuple[int, int]) -> Sequence[Array]:
     """The starts, order, sources and edges of 32-bit entries, which may be NumPy's or traced."""
     sizes = [1, len(rows), *shape]
     # The last result is only the kernel's working space.
-    lengths = shape[0] + 2, shape[0], len(rows), len(rows), shape[0]
-    results = [ShapeDtypeStruct((length,), np.uint32) for length in lengths]
+    results = [*index_shapes(len(rows), shape), ShapeDtypeStruct(shape[:1], np.uint32)]
     run = _on_host if isinstance(rows, np.ndarray) else _in_program
     return run(("index",), sizes, _indices(rows, cols), results)[:-1]
+
+
+def index_shapes(entries: int, shape: tuple[int, int]) -> tuple[ShapeDtypeStruct, ...]:
+    """The shapes of the arrays that `index` gives."""
+    lengths = shape[0] + 2, shape[0], entries, entries
+    return tuple(ShapeDtypeStruct((length,), np.uint32) for length in lengths)
 
 
 def _indices(*arrays: Array) -> Sequence[Array]:
