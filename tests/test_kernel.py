@@ -70,6 +70,7 @@ def test_the_structures_are_those_of_this_jax():
     for name in ("Args", "Rets"):
         ours = offsets(xla.CALL_FRAME[name.lower()])
         assert list(ours.values()) == list(offsets_in_header(name).values()), f"{name}: {cure}"
+    assert f"XLA_FFI_DataType_F64 = {xla.FLOAT64}," in HEADER.read_text(), cure
     assert offsets(xla.EXTENSION)["metadata"] == offsets_in_header("Metadata_Extension")["metadata"]
 
 

@@ -10,11 +10,11 @@ import pytest
 import scipy.optimize
 from numpy.testing import assert_allclose
 
-from jaxrank.loops import methods
 from jaxrank.loops.certificate import Certificate
 from jaxrank.loops.driver import iterate
 from jaxrank.loops.equations import Equations
 from jaxrank.loops.goal import Goal
+from jaxrank.loops.methods import BiCGSTAB, ConjugateGradients, Power
 from jaxrank.loops.norms import Norm
 from jaxrank.loops.spectrum import Bounds, Product, Sides, tighten
 from jaxrank.loops.state import Status
@@ -28,18 +28,24 @@ class Dense(NamedTuple):
     blocks: tuple
     is_mirrored: bool = False
 
-    def step(self, block, x, factor=1, plus=(), against=None):
+    @property
+    def lengths(self):
+        return [len(block) for block in self.blocks]
+
+    def metric(self):
+        return None
+
+    def rescaled(self):
+        return self, None
+
+    def step(self, block, x, factor=1, plus=(), against=None, metric=None):
         y = factor * (self.blocks[block] @ x) + sum(a * vector for a, vector in plus)
         return y, (y * (1 if against is None else against)).sum(axis=0)
 
 
 @partial(jax.jit, static_argnames="name")
 def solved(blocks, sources, gain, name, goal=Goal(None, None)):  # noqa: B008
-    method = {
-        "power": methods.power(),
-        "cg": methods.conjugate_gradients(None),
-        "bicgstab": methods.bicgstab(SIZE, sources[0].dtype),
-    }[name]
+    method = {"power": Power, "cg": ConjugateGradients, "bicgstab": BiCGSTAB}[name]
     certificate = Certificate((gain,) * len(blocks), Norm())
     eliminate = name != "power" or len(blocks) == 1
     equations = Equations(Dense(blocks, len(blocks) == 2), sources, certificate, eliminate)

@@ -121,8 +121,9 @@ def test_a_whole_step_with_each_operand_left_out(dtype, form, width):
     entries = skewed(rng, (3072, 1536), 90_000)
     left, right, x = (rng.random(shape).astype(dtype) for shape in [3072, 1536, (1536, width)])
     plus, against = rng.random((2, 3072, width)).astype(dtype)
-    whole = Update(np.array(0.7, dtype), left, right, plus, against)
-    changes = [{name: None} for name in Update._fields[1:]] + [{}, {"against": against[:, :1]}]
+    whole = Update(np.array(0.7, dtype), left, right, plus, against, metric=2 * left)
+    changes = [{name: None} for name in Update._fields[1:]]
+    changes += [{}, {"against": against[:, :1]}, {"plus": plus[:1]}]
     updates = [whole._replace(**change) for change in changes]
     for weights in (entries.weights, np.ones(90_000, "f4")):
         entries = entries._replace(weights=weights)
@@ -130,7 +131,8 @@ def test_a_whole_step_with_each_operand_left_out(dtype, form, width):
         for update, (y, sums) in zip(updates, steps(index(entries), x, updates), strict=True):
             a, b = (1 if v is None else v[:, None] for v in (update.left, update.right))
             expected = 0.7 * a * (as_scipy(entries) @ (b * x.astype(np.longdouble)))
-            expected += 0 if update.plus is None else plus
+            expected += 0 if update.plus is None else update.plus
             assert_allclose(y, expected, rtol=40 * np.finfo(dtype).eps)
             expected *= 1 if update.against is None else update.against
+            expected *= 1 if update.metric is None else update.metric[:, None]
             assert_allclose(sums, expected.sum(axis=0), rtol=100 * np.finfo(dtype).eps)

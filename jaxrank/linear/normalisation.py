@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from jaxrank.linear.operator import Block, Operator, Term
 from jaxrank.loops.norms import Norm
 from jaxrank.products.matrix import Matrix
 from jaxrank.products.multiply import for_multiplying, weighted_degrees
+from jaxrank.products.sweeps import sweep
 
 
 @jax.tree_util.register_dataclass
@@ -89,8 +91,11 @@ def normalised(
     directions = [(matrix, degrees), (matrix.T, degrees[::-1])]
     blocks = tuple(block(a, *direction) for a, direction in zip(alphas, directions, strict=False))
     # An α for each node may be 0 on some, and then no inner product makes the trip self-adjoint.
-    is_self_adjoint = (len(alphas) == 2 or matrix.symmetric) and not any(a.ndim for a in alphas)
-    operator = Operator(blocks, rule.norm, is_self_adjoint, is_self_adjoint and rule.is_symmetric)
+    is_even = not any(alpha.ndim for alpha in alphas)
+    is_self_adjoint = is_even and (len(alphas) == 2 or matrix.symmetric)
+    is_symmetric = is_self_adjoint and rule.is_symmetric
+    is_balanced = is_even and rule.always_contracts
+    operator = Operator(blocks, rule.norm, is_self_adjoint, is_symmetric, is_balanced)
     return operator, _is_valid(*lax.stop_gradient((matrix, rule, alphas, degrees)), divisors)
 
 
@@ -123,7 +128,11 @@ def _is_valid(
         # The degrees' powers must stay in range too.
         limit = limit ** (1 / jnp.maximum(abs(rule.free[0]).max(), 1))
         valid &= jnp.isfinite(rule.free).all()
+
+    def in_range(degrees: Array) -> Array:
+        least = jnp.where(degrees > 0, degrees, 1).min(axis=0)
+        return (degrees.max(axis=0) <= limit) & (least >= 1 / limit)
+
     for side in divisors:
-        outside = (degrees[side] > limit) | ((degrees[side] > 0) & (degrees[side] < 1 / limit))
-        valid &= outside.astype(highs.dtype).sum() == 0
+        valid &= sweep(partial(in_range, degrees[side][:, None]))[0]
     return valid

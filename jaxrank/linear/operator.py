@@ -16,6 +16,7 @@ from jaxrank.loops.spectrum import Bounds, Product, Sides, lower_bound, raised, 
 from jaxrank.products.fusing import fused_step
 from jaxrank.products.matrix import Matrix
 from jaxrank.products.multiply import multiply
+from jaxrank.products.sweeps import per_node
 from jaxrank.products.updates import Update
 
 
@@ -94,13 +95,21 @@ class Operator:
         blocks: One for each equation.
         norm: The norm in which it should contract most. Any known gains are in this one.
         is_self_adjoint: A trip through the blocks is self-adjoint under `metric`.
-        is_symmetric: But for its dampings, it equals its transpose.
+        is_symmetric: But for its dampings, it equals its transpose, or did before it was rescaled.
+        is_balanced: Each block is one term, whose factors are positive and far from overflow even
+            when they are multiplied together.
     """
 
     blocks: tuple[Block, ...]
     norm: Norm
     is_self_adjoint: bool = field(default=False, metadata={"static": True})
     is_symmetric: bool = field(default=False, metadata={"static": True})
+    is_balanced: bool = field(default=False, metadata={"static": True})
+
+    @property
+    def lengths(self) -> list[int]:
+        """The number of nodes in each block."""
+        return [block.shape[0] for block in self.blocks]
 
     @property
     def is_mirrored(self) -> bool:
@@ -129,27 +138,50 @@ class Operator:
         factor: float = 1,
         plus: Sequence[tuple[float | Array, Array]] = (),
         against: Array | None = None,
+        metric: Array | None = None,
     ) -> tuple[Array, Array]:
         """A whole step of one equation, which a back end may do in one pass over the nodes.
 
             y = factor · M[block] x + Σ coefficient · vector, over the pairs in `plus`
 
-        It returns y, and the column sums of y times `against`, or of y alone if that is None.
+        It returns y, and the column sums of `metric` · y · `against`, in which None stands for 1.
         Unlike `apply`, it has no derivative.
         """
         own, y = self.blocks[block], None
         for coefficient, vector in plus:
             y = coefficient * vector if y is None else y + coefficient * vector
         for left, matrix, right in own.terms:
-            y, sums = fused_step(matrix, x, Update(factor * own.damping, left, right, y, against))
+            update = Update(factor * own.damping, left, right, y, against, metric)
+            y, sums = fused_step(matrix, x, update)
         return cast(Array, y), sums
 
+    def rescaled(self) -> tuple[Self, list[Array] | None]:
+        """F M F⁻¹, and the diagonal of F for each block, or None if F is the identity.
+
+        F is chosen so that no term has a `right`, which would cost each product a pass of its own.
+        """
+        factors = [block.terms[0].right for block in self.blocks[::-1]]
+        if not self.is_balanced or factors[0] is None:
+            return self, None
+
+        def moved(block: Block, factor: Array) -> Block:
+            ((left, matrix, _),) = block.terms
+            left = factor if left is None else per_node(jnp.multiply, factor, left)
+            return replace(block, terms=(Term(left, matrix, None),))
+
+        blocks = tuple(map(moved, self.blocks, known := cast(list[Array], factors)))
+        return replace(self, blocks=blocks), known
+
     def metric(self) -> Array | None:
-        """The weight of each node of the first block, or None if they are all equal."""
+        """The weight of each node of the first block in an inner product, or None for ones."""
         left, right = self.blocks[0].terms[0].left, self.blocks[-1].terms[0].right
-        if self.is_symmetric or left is None:
-            return None if self.is_symmetric else right
-        return (1 if right is None else right) / left
+        if not (self.is_self_adjoint or self.is_balanced):
+            return None
+        if self.is_symmetric and right is not None:
+            return None
+        if left is None:
+            return right
+        return per_node(jnp.divide, jnp.ones(1, left.dtype) if right is None else right, left)
 
     def bound_gains(
         self, known: Bounds, good_enough: Callable[[Gains], Array], is_smooth: bool = False
@@ -171,7 +203,8 @@ class Operator:
             candidates = jnp.stack([*sums, upper])
             at = jnp.sqrt(lax.stop_gradient(candidates)).prod(axis=1).argmin()
             reciprocal = jnp.array([1, 0, frozen.norm.reciprocal], upper.dtype)[at]
-            return Gains(candidates[at], Norm(traced=reciprocal), bounds)
+            norm = Norm(traced=reciprocal, is_usual=frozen.norm.traced is None)
+            return Gains(candidates[at], norm, bounds)
 
         bounds, vectors = tighten(
             [Product(block.undamped, block.T.undamped) for block in searched],

@@ -12,11 +12,11 @@ from jax.custom_derivatives import SymbolicZero
 from jaxrank.base.tracing import PyTree, standard_promotion
 from jaxrank.linear.contraction import certify
 from jaxrank.linear.operator import Operator
-from jaxrank.loops import methods
 from jaxrank.loops.certificate import Certificate
 from jaxrank.loops.driver import iterate
 from jaxrank.loops.equations import Equations
 from jaxrank.loops.goal import Goal
+from jaxrank.loops.methods import BiCGSTAB, ConjugateGradients, Method, Power
 from jaxrank.loops.spectrum import Bounds
 from jaxrank.loops.state import Outcome, Status
 from jaxrank.products.tiles import in_tiles, in_whole_vectors, mapped_as_columns, tile_width
@@ -25,8 +25,8 @@ from jaxrank.products.tiles import in_tiles, in_whole_vectors, mapped_as_columns
 class System(NamedTuple):
     """x = operator(x) + shares · priors, with one prior and one share for each block.
 
-    A prior has shape (nodes, batch), or (nodes, 1) to serve the whole batch. A share is one number,
-    or has shape (nodes, 1).
+    A prior has shape (nodes, batch), or (nodes, 1) to serve the whole batch, or (1, 1) if it is
+    zero. A share is one number, or has shape (nodes, 1).
     """
 
     operator: Operator
@@ -75,19 +75,15 @@ def solve_system(
 def _iterate_in_tiles(system: System, task: _Task) -> Outcome:
     """Choose the method, and run the driver on a few columns at a time."""
     (operator, priors, shares), certificate, goal = system, task.certificate, task.goal
-    if len(priors[0]) > len(priors[-1]):
+    if operator.lengths[0] > operator.lengths[-1]:
         # Eliminating the larger side leaves shorter vectors to work on.
         certificate = replace(certificate, gains=certificate.gains[::-1])
         task = task._replace(certificate=certificate, init=task.init and task.init[::-1])
         outcome = _iterate_in_tiles(System(operator.swapped, priors[::-1], shares[::-1]), task)
         return outcome._replace(blocks=outcome.blocks[::-1])
 
-    if goal.method == "power":
-        method = methods.power()
-    elif operator.is_self_adjoint:
-        method = methods.conjugate_gradients(operator.metric())
-    else:
-        method = methods.bicgstab(len(priors[0]), priors[0].dtype)
+    method: type[Method] = ConjugateGradients if operator.is_self_adjoint else BiCGSTAB
+    method = Power if goal.method == "power" else method
     # The paper's plain iteration updates both blocks from the step before.
     eliminate = not method.is_plain or len(priors) == 1
 
@@ -95,16 +91,10 @@ def _iterate_in_tiles(system: System, task: _Task) -> Outcome:
     def solve_tile(
         priors: Sequence[Array], init: Sequence[Array] | None, floor: Array | None, status: Array
     ) -> Outcome:
-        def widened(blocks: Sequence[Array]) -> list[Array]:
-            return [jnp.broadcast_to(x, (len(x), len(status))) for x in blocks]
+        equations = Equations(operator, priors, certificate, eliminate)
+        return iterate(equations, shares, method, replace(goal, floor=floor), init, status)
 
-        equations = Equations(operator, widened(priors), certificate, eliminate)
-        start = init and widened(init)
-        outcome = iterate(equations, shares, method, replace(goal, floor=floor), start, status)
-        kept = _is_kept(outcome, goal)
-        return outcome._replace(blocks=[jnp.where(kept, x, jnp.nan) for x in outcome.blocks])
-
-    width = tile_width(max(map(len, priors)))
+    width = tile_width(max(operator.lengths))
     return in_tiles(in_whole_vectors(solve_tile), width, priors, task.init, goal.floor, task.status)
 
 
@@ -126,15 +116,6 @@ def _iterate(system: System, task: _Task) -> Outcome:
     return mapped_as_columns(solve)(shared, columns)
 
 
-def _is_kept(outcome: Outcome, goal: Goal) -> Array:
-    """Which columns give their scores, and not NaN."""
-    converged = outcome.status == Status.CONVERGED
-    if not goal.keep_unfinished:
-        return converged
-    imprecise = (outcome.status == Status.IMPRECISE) & jnp.isfinite(outcome.error_bound)
-    return converged | (outcome.status == Status.UNFINISHED) | imprecise
-
-
 @jax.custom_jvp
 def _fixed_point(system: System, task: _Task) -> Outcome:
     return _iterate(system, task)
@@ -153,10 +134,11 @@ def _fixed_point_jvp(primals: tuple[System, _Task], tangents: PyTree) -> tuple[O
         return jnp.concatenate([image + share * prior for image, share, prior in parts])
 
     def split(x: Array) -> list[Array]:
-        return jnp.split(x, [len(prior) for prior in system.priors[:-1]])
+        return jnp.split(x, system.operator.lengths[:-1])
 
     # A derivative starts afresh, is never left unfinished, and fails wherever its solve did.
-    status = jnp.where(_is_kept(outcome, task.goal), jnp.int32(Status.UNFINISHED), outcome.status)
+    kept = outcome.is_kept(task.goal.keep_unfinished)
+    status = jnp.where(kept, jnp.int32(Status.UNFINISHED), outcome.status)
     goal = replace(task.goal, depth=None, keep_unfinished=False, widen=True, margin=1)
 
     def solver(operator: Operator, certificate: Certificate) -> Callable[[object, Array], Array]:

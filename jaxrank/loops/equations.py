@@ -1,19 +1,27 @@
 """One or two coupled equations, as the single linear system that a method works on."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, Self
 
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrank.loops.certificate import Certificate
+from jaxrank.products.sweeps import filled
 
 
 class Operator(Protocol):
     """What the loops need of M. `jaxrank.linear.operator` describes each member."""
 
     @property
+    def lengths(self) -> Sequence[int]: ...
+
+    @property
     def is_mirrored(self) -> bool: ...
+
+    def metric(self) -> Array | None: ...
+
+    def rescaled(self) -> tuple[Self, Sequence[Array] | None]: ...
 
     def step(
         self,
@@ -22,20 +30,42 @@ class Operator(Protocol):
         factor: float = 1,
         plus: Sequence[tuple[float | Array, Array]] = (),
         against: Array | None = None,
+        metric: Array | None = None,
     ) -> tuple[Array, Array]: ...
 
 
 class Equations(NamedTuple):
     """x = M x + sources, over one or two blocks.
 
-    With `eliminate`, the first block is iterated and any second is computed from it. Without, the
-    two are stacked and iterated together.
+    Attributes:
+        operator: M.
+        sources: One for each block. A single row stands for that row on every node.
+        certificate: The proof that M contracts.
+        eliminate: Iterate the first block, and compute any second from it. Otherwise the two are
+            stacked and iterated together.
+        factors: In `rescaled` equations, what each node's entry in a vector has been multiplied by.
     """
 
     operator: Operator
     sources: Sequence[Array]
     certificate: Certificate
     eliminate: bool
+    factors: Array | None = None
+
+    def rescaled(self) -> "Equations":
+        """The same matrix in the coordinates that it multiplies fastest in. They have no sources.
+
+        Norms are still those of the scores.
+        """
+        operator, factors = self.operator.rescaled()
+        joined = None if factors is None else self.join(factors)[:, None]
+        return self._replace(operator=operator, factors=joined)
+
+    def as_scores(self, x: Array) -> Array:
+        return x if self.factors is None else x * (1 / self.factors)
+
+    def from_scores(self, x: Array) -> Array:
+        return x if self.factors is None else x * self.factors
 
     def join(self, blocks: Sequence[Array]) -> Array:
         """The vector that is iterated, from the blocks."""
@@ -43,40 +73,44 @@ class Equations(NamedTuple):
 
     def split(self, x: Array) -> list[Array]:
         """The blocks that the iterated vector holds."""
-        return [x] if self.eliminate else jnp.split(x, [len(self.sources[0])])
+        return [x] if self.eliminate else jnp.split(x, self.operator.lengths[:1])
 
-    def multiply(self, x: Array, against: Array | None = None) -> tuple[Array, Array]:
-        """(I − M) x for the iterated vector, and each column's inner product with `against`."""
+    def multiply(
+        self, x: Array, against: Array | None = None, metric: Array | None = None
+    ) -> tuple[Array, Array]:
+        """(I − M) x for the iterated vector, and each column's inner product with `against`.
+
+        Stacked blocks serve only plain iteration, which needs no inner product.
+        """
         if self.eliminate:
             incoming = self.operator.step(1, x)[0] if self._has_eliminated_block else x
-            return self.operator.step(0, incoming, -1, [(1, x)], against)
-        own, weights = self.split(x), [None, None] if against is None else self.split(against)
+            return self.operator.step(0, incoming, -1, [(1, x)], against, metric)
+        own = self.split(x)
         (first, a), (second, b) = (
-            self.operator.step(i, own[1 - i], -1, [(1, own[i])], weights[i]) for i in (0, 1)
+            self.operator.step(i, own[1 - i], -1, [(1, own[i])]) for i in (0, 1)
         )
         return self.join([first, second]), a + b
 
     def right_side(self, has_second: Array) -> Array:
         """The linear system's right-hand side. A second source of zeros costs no product."""
-        own = self.join(self.sources)
+
+        def own() -> Array:
+            return self.join([self._whole_source(i) for i in range(2 - self.eliminate)])
+
         if not self._has_eliminated_block:
-            return own
-        return lax.cond(has_second, lambda: self._update(0, self.sources[1]), lambda: own)
+            return own()
+        return lax.cond(has_second, lambda: self._update(0, self._whole_source(1, False)), own)
 
-    def complete(self, x: Array) -> tuple[list[Array], Array]:
-        """The scores that `x` leads to, and the residual of `x`.
-
-        To find a residual is to take one more plain step, so the scores are taken from that step.
-        """
+    def complete(self, x: Array) -> list[Array]:
+        """The scores that `x` leads to by one more plain step. Less `x`, they are its residual."""
         iterated = self.split(x)
         rest = [self._update(1, x)] if self._has_eliminated_block else []
         blocks = iterated + rest
-        images = [self._update(i, blocks[-1 - i]) for i in range(len(iterated))]
-        return images + rest, self.join(images) - x
+        return [self._update(i, blocks[-1 - i]) for i in range(len(iterated))] + rest
 
     def errors(self, residual: Array) -> list[Array]:
         """The largest error in each block of the scores that go with `residual`, rounding aside."""
-        gains, sizes = self.certificate.gains, self.certificate.sizes(self.split(residual))
+        gains, sizes = self.certificate.gains, self._sizes(residual)
         if self._has_eliminated_block:
             return self.certificate.errors([jnp.zeros_like(sizes[0]), gains[1] * sizes[0]])
         return self.certificate.errors([a * r for a, r in zip(gains, sizes[::-1], strict=True)])
@@ -86,26 +120,21 @@ class Equations(NamedTuple):
 
         def without_signs() -> Array:
             positive = self._replace(sources=[abs(source) for source in self.sources])
-            return self.join(positive.complete(abs(x))[0])
+            return self.join(positive.complete(abs(x)))
 
         return lax.cond(signed, without_signs, lambda: x)
 
-    def least_spreads(self, right_side: Array) -> Callable[[Array], list[Array]]:
-        """A function from an iterate less `right_side` to how much came over edges in each block.
+    def least_spreads(self, direct: Array, gained: Array) -> list[Array]:
+        """How much has come over edges in each block, if the iterate is the right side + `gained`.
 
-        An eliminated block is not at hand, but what it sends back to the first one is. For
-        non-negative sources that bounds its norm from below, at no cost in products.
+        `direct` is the norm of what the right side has from the second source. An eliminated block
+        is not at hand, but what it sends back to the first one is. For non-negative sources that
+        bounds its norm from below, at no cost in products.
         """
-        certificate = self.certificate
+        sizes, gain = self._sizes(gained), self.certificate.gains[0]
         if not self._has_eliminated_block:
-            return lambda gained: certificate.sizes(self.split(gained))
-        (direct,), gain = certificate.sizes([right_side - self.sources[0]]), certificate.gains[0]
-
-        def spreads(gained: Array) -> list[Array]:
-            (returned,) = certificate.sizes([gained])
-            return [certificate.joint([direct, returned]), returned / jnp.where(gain > 0, gain, 1)]
-
-        return spreads
+            return sizes
+        return [self.certificate.joint([direct, *sizes]), sizes[0] / jnp.where(gain > 0, gain, 1)]
 
     def relaxation(self) -> tuple[Array | float, Array]:
         """The best multiple of a residual to add to an iterate, and how much that shrinks it."""
@@ -118,6 +147,14 @@ class Equations(NamedTuple):
     @property
     def _has_eliminated_block(self) -> bool:
         return self.eliminate and len(self.sources) == 2
+
+    def _sizes(self, x: Array) -> list[Array]:
+        return self.certificate.sizes(self.split(self.as_scores(x)))
+
+    def _whole_source(self, block: int, copy: bool = True) -> Array:
+        source = self.sources[block]
+        shape = self.operator.lengths[block], source.shape[1]
+        return filled(shape, source) if copy or source.shape != shape else source
 
     def _update(self, block: int, incoming: Array) -> Array:
         """The right-hand side of one equation."""

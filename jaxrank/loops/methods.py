@@ -5,103 +5,150 @@ force the length of a column's step: to 1 for plain iteration, which is certain 
 to wait for the other columns.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import DTypeLike
 
-from jaxrank.base.arrays import scaled_by
+from jaxrank.loops.equations import Equations
+from jaxrank.products.sweeps import sweep
 
-# The system's matrix times a vector, and the inner product of the result with a second vector.
-Multiply = Callable[[Array, Array | None], tuple[Array, Array]]
-Memory = tuple[Array, ...]  # what a method carries from one step to the next
+Memory = tuple[Array, ...]  # It is what a method carries from one step to the next.
+Trial = tuple[Array, ...]  # It is what one stage of a step passes to the next.
 
-FREE = -1  # in place of a forced length: the method chooses
-
-
-class Step(NamedTuple):
-    move: Array
-    residual: Array
-    memory: Memory
+FREE = -1  # This stands in place of a forced length, where the method chooses.
 
 
-class Method(NamedTuple):
-    """An iterative method.
+class Method:
+    """A step has three stages: `explore`, `descend` and `turn`.
 
-    Attributes:
-        start: From the first residual to the first memory.
-        step: From the system, the residual, the memory and the forced lengths to a step.
-        multiplications: How many times a step multiplies by the system's matrix.
-        is_plain: It is plain iteration, so it cannot fall behind that.
+    Only `explore` multiplies by the matrix. The driver runs each of the others, and `start`, inside
+    a sweep of its own, so they must suit one.
     """
 
-    start: Callable[[Array], Memory]
-    step: Callable[[Multiply, Array, Memory, Array], Step]
-    multiplications: int = 1
-    is_plain: bool = False
+    multiplications: ClassVar[int] = 1  # A step multiplies by the matrix this many times.
+    is_plain: ClassVar[bool] = False  # It is plain iteration, so it cannot fall behind that.
+
+    def __init__(self, equations: Equations) -> None:
+        self.multiply, self.metric = equations.multiply, equations.operator.metric()
+        self._weights = None if self.metric is None else self.metric[:, None]
+
+    def start(self, residual: Array) -> Memory:
+        return ()
+
+    def explore(self, residual: Array, memory: Memory, forced: Array) -> tuple[Array, Trial]:
+        """Take the products. It gives back the residual, which it may have lowered already."""
+        raise NotImplementedError
+
+    def descend(
+        self, residual: Array, memory: Memory, trial: Trial, forced: Array
+    ) -> tuple[Array, Trial]:
+        """The residual after the step, and more numbers for the trial."""
+        raise NotImplementedError
+
+    def turn(
+        self, residual: Array, memory: Memory, trial: Trial, forced: Array
+    ) -> tuple[Array, Memory]:
+        """The move that led to that residual, and the memory for the next step."""
+        raise NotImplementedError
+
+    def energy(self, x: Array) -> Array:
+        """The squared length of each column, with each node weighted by the operator's metric."""
+        return _dot(x if self._weights is None else self._weights * x, x)
 
 
-def power() -> Method:
+class Power(Method):
     """Plain iteration: x ← M x + b."""
 
-    def step(multiply: Multiply, residual: Array, memory: Memory, forced: Array) -> Step:
-        image, _ = multiply(residual, None)
-        return Step(residual, residual - _unless_forced(forced, 1) * image, ())
+    is_plain = True
 
-    return Method(lambda residual: (), step, is_plain=True)
+    def explore(self, residual: Array, memory: Memory, forced: Array) -> tuple[Array, Trial]:
+        return residual, self.multiply(residual)[:1]
+
+    def descend(
+        self, residual: Array, memory: Memory, trial: Trial, forced: Array
+    ) -> tuple[Array, Trial]:
+        return residual - _unless_forced(forced, 1) * trial[0], ()
+
+    def turn(
+        self, residual: Array, memory: Memory, trial: Trial, forced: Array
+    ) -> tuple[Array, Memory]:
+        return residual + trial[0], ()
 
 
-def conjugate_gradients(metric: Array | None) -> Method:
-    """For a system that is self-adjoint when each node is weighted by `metric`."""
+class ConjugateGradients(Method):
+    """For a system that is self-adjoint under the operator's metric."""
 
-    def energy_of(residual: Array) -> Array:
-        return _dot(scaled_by(metric, residual), residual)
+    def start(self, residual: Array) -> Memory:
+        return residual, self.energy(residual)
 
-    def start(residual: Array) -> Memory:
-        energy = energy_of(residual)
-        return jnp.zeros_like(residual), jnp.zeros_like(energy), energy
+    def explore(self, residual: Array, memory: Memory, forced: Array) -> tuple[Array, Trial]:
+        return residual, self.multiply(memory[0], memory[0], self.metric)
 
-    def step(multiply: Multiply, residual: Array, memory: Memory, forced: Array) -> Step:
-        # The direction is updated first, so that its array can be reused without a copy.
-        direction, momentum, energy = memory
-        direction = residual + momentum * direction
-        image, curvature = multiply(direction, scaled_by(metric, direction))
+    def descend(
+        self, residual: Array, memory: Memory, trial: Trial, forced: Array
+    ) -> tuple[Array, Trial]:
+        (_, energy), (image, curvature) = memory, trial
         length = _unless_forced(forced, energy / curvature)
         residual = residual - length * image
-        new_energy = energy_of(residual)
+        return residual, (length, self.energy(residual))
+
+    def turn(
+        self, residual: Array, memory: Memory, trial: Trial, forced: Array
+    ) -> tuple[Array, Memory]:
+        (direction, energy), (*_, length, new_energy) = memory, trial
         momentum = jnp.where(forced == FREE, _finite(new_energy / energy), 0)
-        return Step(length * direction, residual, (direction, momentum, new_energy))
-
-    return Method(start, step)
+        return length * direction, (residual + momentum * direction, new_energy)
 
 
-def bicgstab(size: int, dtype: DTypeLike) -> Method:
-    """Van der Vorst's BiCGSTAB, for any system."""
-    # The usual shadow vector is the first residual, which breaks down at once on a seed that no
-    # walk returns to. This one is positive and has no pattern.
-    shadow = jnp.sin(jnp.arange(size, dtype=dtype)[:, None]) * 1e3 % 1 + 0.25
+class BiCGSTAB(Method):
+    """Van der Vorst's method, for any system."""
 
-    def start(residual: Array) -> Memory:
-        zeros, overlap = jnp.zeros_like(residual), _dot(shadow, residual)
-        return zeros, zeros, jnp.zeros_like(overlap), jnp.zeros_like(overlap), overlap
+    multiplications = 2
 
-    def step(multiply: Multiply, residual: Array, memory: Memory, forced: Array) -> Step:
-        direction, image, momentum, polish, overlap = memory
-        direction = residual + momentum * (direction - polish * image)
-        image, slope = multiply(direction, shadow)
-        length = _unless_forced(forced, overlap / slope)
-        halfway = residual - length * image
-        second, agreement = multiply(halfway, halfway)
-        polish = _unless_forced(forced, _finite(agreement / _dot(second, second)))
-        residual = halfway - polish * second
-        new_overlap = _dot(shadow, residual)
+    def __init__(self, equations: Equations) -> None:
+        super().__init__(equations)
+        # The usual shadow vector is the first residual, which breaks down at once on a seed that no
+        # walk returns to. This one is positive and has no pattern.
+        noise = _noise(equations.operator.lengths[0]).astype(equations.sources[0].dtype)
+        self.shadow = equations.as_scores(noise[:, None] / 2**16 + 0.25)
+
+    def start(self, residual: Array) -> Memory:
+        return residual, _dot(self.shadow, residual)
+
+    def explore(self, residual: Array, memory: Memory, forced: Array) -> tuple[Array, Trial]:
+        direction, overlap = memory
+        image, slope = self.multiply(direction, self.shadow)
+
+        def go_halfway(residual: Array) -> tuple[Array, Array]:
+            length = _unless_forced(forced, overlap / slope)
+            return residual - length * image, length
+
+        halfway, length = sweep(go_halfway, residual)
+        second, agreement = self.multiply(halfway, halfway, self.metric)
+        polish = sweep(lambda: _unless_forced(forced, _finite(agreement / self.energy(second))))
+        return halfway, (image, length, second, polish)
+
+    def descend(
+        self, residual: Array, memory: Memory, trial: Trial, forced: Array
+    ) -> tuple[Array, Trial]:
+        *_, second, polish = trial
+        residual = residual - polish * second
+        return residual, (_dot(self.shadow, residual),)
+
+    def turn(
+        self, residual: Array, memory: Memory, trial: Trial, forced: Array
+    ) -> tuple[Array, Memory]:
+        (direction, overlap), (image, length, second, polish, new_overlap) = memory, trial
         momentum = jnp.where(forced == FREE, _finite(new_overlap / overlap * length / polish), 0)
-        memory = direction, image, momentum, polish, new_overlap
-        return Step(length * direction + polish * halfway, residual, memory)
+        move = length * direction + polish * (residual + polish * second)
+        return move, (residual + momentum * (direction - polish * image), new_overlap)
 
-    return Method(start, step, multiplications=2)
+
+def _noise(count: int) -> Array:
+    """Whole numbers under 2¹⁶, from a multiplicative hash of their places."""
+    mixed = jnp.arange(1, count + 1, dtype=jnp.uint32) * jnp.uint32(0x9E3779B1)
+    return (mixed ^ mixed >> 15) * jnp.uint32(0x85EBCA6B) >> 16
 
 
 def _dot(a: Array, b: Array) -> Array:

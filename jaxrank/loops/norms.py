@@ -15,11 +15,12 @@ class Norm:
     """(Σ |x|^r)^(1/r), held as 1/r: 1 for the sum, ½ for the length and 0 for the largest entry.
 
     `fixed` is one of those three. Where the norm depends on the data, `traced` takes its place, and
-    may lie anywhere from 0 to 1.
+    may lie anywhere from 0 to 1 unless it `is_usual`, and so is one of the three as well.
     """
 
     fixed: float = field(default=0.5, metadata={"static": True})
     traced: Array | None = None
+    is_usual: bool = field(default=False, metadata={"static": True})
 
     @property
     def reciprocal(self) -> float | Array:
@@ -33,11 +34,13 @@ class Norm:
     @property
     def dual(self) -> "Norm":
         """The norm in which a transposed matrix has the same gain."""
-        return Norm(1 - self.fixed, None if self.traced is None else 1 - self.traced)
+        return Norm(1 - self.fixed, None if self.traced is None else 1 - self.traced, self.is_usual)
 
     def of_columns(self, x: Array) -> Array:
         if self.traced is None:
             return _USUAL[self.fixed](x)
+        if self.is_usual:
+            return self._chosen([norm(x) for norm in _USUAL.values()])
         # Powers are slow, so a usual norm gets its own branch even when it is chosen late.
         branch = jnp.select([self.traced == usual for usual in _USUAL], [0, 1, 2], 3)
         return lax.switch(branch, [*_USUAL.values(), self._by_powers], x)
@@ -48,7 +51,13 @@ class Norm:
             return sizes[0]
         if self.traced is None:
             return _JOINT[self.fixed](*sizes)
+        if self.is_usual:
+            return self._chosen([norm(*sizes) for norm in _JOINT.values()])
         return self._by_powers(jnp.stack(sizes))
+
+    def _chosen(self, usual: Sequence[Array]) -> Array:
+        total, length, peak = usual
+        return jnp.where(self.traced == 1, total, jnp.where(self.traced == 0, peak, length))
 
     def _by_powers(self, x: Array) -> Array:
         peak = abs(x).max(axis=0)
@@ -57,7 +66,13 @@ class Norm:
         return peak * (shares**self.order).sum(axis=0) ** self.reciprocal
 
 
-_JOINT: dict[float, Callable[..., Array]] = {1: jnp.add, 0.5: jnp.hypot, 0: jnp.maximum}
+def _hypot(a: Array, b: Array) -> Array:
+    """`jnp.hypot` for sizes, in the few operations that a sweep can do."""
+    large, small = jnp.maximum(a, b), jnp.minimum(a, b)
+    return large * jnp.sqrt(1 + jnp.square(jnp.where(small < large, small / large, 1)))
+
+
+_JOINT: dict[float, Callable[..., Array]] = {1: jnp.add, 0.5: _hypot, 0: jnp.maximum}
 _USUAL: dict[float, Callable[[Array], Array]] = {
     1: lambda x: abs(x).sum(axis=0),
     0.5: lambda x: jnp.sqrt((x * x).sum(axis=0)),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
+import jax.numpy as jnp
 from jax import Array
 
 
@@ -25,6 +26,14 @@ class Outcome(NamedTuple):
     iterations: Array
     error_bound: Array
     status: Array
+
+    def is_kept(self, keep_unfinished: bool) -> Array:
+        """Which columns give their scores, and not NaN."""
+        converged = self.status == Status.CONVERGED
+        if not keep_unfinished:
+            return converged
+        imprecise = (self.status == Status.IMPRECISE) & jnp.isfinite(self.error_bound)
+        return converged | (self.status == Status.UNFINISHED) | imprecise
 
 
 class Round(NamedTuple):

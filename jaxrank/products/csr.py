@@ -16,6 +16,7 @@ from jax import Array, ShapeDtypeStruct, lax
 from jaxrank.base.tracing import varying_alike
 from jaxrank.products.cpu import calls
 from jaxrank.products.platforms import Forms
+from jaxrank.products.sweeps import sweep
 from jaxrank.products.tiles import in_tiles
 from jaxrank.products.updates import Update
 
@@ -62,6 +63,10 @@ class CSR:
         shapes = (len(self.order), x.shape[1]), x.shape[1:]
         if not x.size:
             return update.take(lambda _: jnp.zeros(shapes[0], x.dtype), x)
+        if update.right is not None:
+            # To scale each node once is quicker than to scale each entry.
+            right, unscaled = update.right[:, None], x
+            x, update = sweep(lambda: right * unscaled), update._replace(right=None)
         values = None if self.values is None else self.values.astype(x.dtype)
         results = tuple(ShapeDtypeStruct(shape, x.dtype) for shape in shapes)
         y, sums = _step(results, self.starts, self.order, self.sources, values, x, update)

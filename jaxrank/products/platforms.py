@@ -87,8 +87,13 @@ def _batch(
     return _either.bind(*leading, call=call, mapped=mapped), [0] * len(call.results)
 
 
+def can_use_kernels(context: mlir.LoweringRuleContext) -> bool:
+    """Whether a program that is being lowered for a CPU will run beside them."""
+    return is_supported() and not context.module_context.lowering_parameters.for_export
+
+
 def _lower(context: mlir.LoweringRuleContext, *operands: Any, on_cpu: bool, **params: Any) -> Any:
-    on_cpu &= is_supported() and not context.module_context.lowering_parameters.for_export
+    on_cpu &= can_use_kernels(context)
     return mlir.lower_fun(partial(_run, on_cpu=on_cpu, **params))(context, *operands)
 
 

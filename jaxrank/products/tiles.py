@@ -1,5 +1,7 @@
 """Work on a few columns at a time, so that memory stays bounded whatever XLA fuses."""
 
+import itertools
+import math
 from collections.abc import Callable
 
 import jax
@@ -8,6 +10,7 @@ from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
 from jaxrank.base.tracing import PyTree, varying_alike
+from jaxrank.products.sweeps import filled
 
 LANES = 8  # A CPU's vector instructions work on this many floats.
 
@@ -15,7 +18,7 @@ LANES = 8  # A CPU's vector instructions work on this many floats.
 def tile_width(nodes: int) -> int:
     """Columns in a tile: few enough for a CPU's cache, or enough to keep an accelerator busy."""
     if jax.default_backend() == "cpu":
-        return 64 if nodes < 2**14 else 32
+        return 64 if nodes < 2**14 else 32 if nodes < 2**19 else 16
     return 256
 
 
@@ -100,6 +103,12 @@ def in_tiles(function: Callable[..., PyTree], width: int, *operands: PyTree) -> 
             function(*tile(start)),
         )
 
-    shapes = jax.eval_shape(function, *tile(0))
-    empty = jax.tree.map(lambda x: jnp.zeros((*x.shape[:-1], total), x.dtype), shapes)
+    numbers = itertools.count()
+
+    def room(part: Array) -> Array:
+        # Were two arrays filled alike, XLA would fill one and then copy it, which is slower.
+        shape, anything = (*part.shape[:-1], total), jnp.asarray(next(numbers), part.dtype)
+        return filled((math.prod(shape), 1), anything).reshape(shape)
+
+    empty = jax.tree.map(room, jax.eval_shape(function, *tile(0)))
     return lax.fori_loop(0, count, fill, varying_alike(empty, operands))

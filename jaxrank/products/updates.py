@@ -9,14 +9,15 @@ from jaxrank.base.arrays import scaled_by
 
 
 class Update(NamedTuple):
-    """y = scale · left · (W (right · x)) + plus, and the column sums of y · against.
+    """y = scale · left · (W (right · x)) + plus, and the column sums of metric · y · against.
 
     Whatever is None is left out.
 
     Attributes:
         scale: One number.
         left, right: One number for each row, and one for each column.
-        plus, against: Of y's shape, or one column that serves for all.
+        plus, against: Of y's shape, or one column that serves for all. `plus` may be one row.
+        metric: One number for each row.
     """
 
     scale: Array
@@ -24,9 +25,11 @@ class Update(NamedTuple):
     right: Array | None = None
     plus: Array | None = None
     against: Array | None = None
+    metric: Array | None = None
 
     def take(self, multiply: Callable[[Array], Array], x: Array) -> tuple[Array, Array]:
         """y and its sums, where `multiply` is the product with W."""
         y = self.scale * scaled_by(self.left, multiply(scaled_by(self.right, x)))
         y = y if self.plus is None else y + self.plus
-        return y, (y if self.against is None else y * self.against).sum(axis=0)
+        terms = scaled_by(self.metric, y)
+        return y, (terms if self.against is None else terms * self.against).sum(axis=0)

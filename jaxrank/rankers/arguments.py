@@ -83,12 +83,12 @@ class Problem:
         return tree if self.batch else jax.tree.map(lambda x: x[..., 0], tree)
 
     def _as_blocks(self, vectors: Sequence[Array | None]) -> list[Array]:
-        """Each in the working precision, and of shape (nodes, batch) or (nodes, 1)."""
+        """Each in the working precision, and of shape (nodes, batch), (nodes, 1) or (1, 1)."""
         blocks = []
         for x, size, count in zip(vectors, self.matrix.shape, self.matrix.counts, strict=False):
-            if x is None:
-                present = self.uniform & (jnp.arange(size) < count)
-                x = present / jnp.maximum(count, 1).astype(self.dtype)
+            if x is None and self.uniform:
+                x = (jnp.arange(size) < count) / jnp.maximum(count, 1).astype(self.dtype)
+            x = jnp.zeros(1) if x is None else x
             blocks.append((x[:, None] if x.ndim == 1 else x).astype(self.dtype))
         return blocks
 

@@ -1,28 +1,32 @@
 """Calling the kernels, from a JAX program or on NumPy arrays."""
 
 import ctypes
+import hashlib
 import math
 import os
 import threading
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, ShapeDtypeStruct
 
-from jaxrank.base.arrays import as_operand, scaled_by
+from jaxrank.base.arrays import as_operand
 from jaxrank.base.tracing import varying_alike
+from jaxrank.products.cpu.formulas import Formula, extent
 from jaxrank.products.updates import Update
 
-Kernel = tuple[str, *tuple[str | int, ...]]  # It names a function of `kernels`, and its arguments.
+# It names a module of this folder and a function in it, and holds that function's arguments.
+Kernel = tuple[str, str, tuple[str | int | Formula, ...]]
 
 SEAL = 0x5EA1ED  # An arbitrary number, which arithmetic on the array that holds it would change.
 LANE_COUNTS = 32, 24, 16, 8, 4, 2, 1
 PART_WORK = 2**15  # A thread claims about this many entries at a time, or fewer of a wide batch.
 ROW_COST = 4  # A row takes as long as this many entries.
-LEAST_WIDTH_TO_SCALE = 4  # With fewer columns, it is quicker to scale each node than each entry.
+SWEEP_PART = 2**16  # A thread claims about this many of a vector's numbers at a time.
 
 _loading = threading.RLock()
 
@@ -35,35 +39,52 @@ def is_supported() -> bool:
 def step(
     starts: Array, order: Array, sources: Array, values: Array | None, x: Array, update: Update
 ) -> tuple[Array, Array]:
-    """The product with compressed rows, and the update."""
-    scale, left, right, plus, against = update
+    """The product with compressed rows, and an update that has no `right`."""
+    scale, left, _, plus, against, metric = update
     rows, width = len(order), x.shape[1]
     parts = min(_parts(len(sources) + ROW_COST * rows, width), rows)
     count = next(count for count in LANE_COUNTS if count <= width)
-    if right is not None and width < LEAST_WIDTH_TO_SCALE:
-        x, right = scaled_by(right, x), None
-    plus = None if plus is None else jnp.broadcast_to(plus, (rows, width))
-    against_width = 0 if against is None else against.shape[1]
-    flags = left is not None, plus is not None, against_width
+    plus = None if plus is None else jnp.broadcast_to(plus, (len(plus), width))
+    plus_rows, against_width = 0 if plus is None else len(plus), 0
+    if against is not None:
+        against_width = against.shape[1]
+    flags = left is not None, plus_rows, against_width, metric is not None
     # A kernel never reads an operand that is missing, so any array can stand in for it.
-    given = values, x, scale, left, right, plus, against
+    given = values, x, scale, left, plus, against, metric
     reals = [x if real is None else jnp.asarray(real, x.dtype) for real in given]
-    y, sums = _in_program(
-        ("step", x.dtype.name, count, values is not None, right is not None),
+    y, sums, _ = _in_program(
+        ("kernels", "step", (x.dtype.name, count, values is not None)),
         [parts, rows, width, *flags],
         [*_indices(starts, order, sources), *reals],
-        [ShapeDtypeStruct((rows, width), x.dtype), ShapeDtypeStruct((parts, width), x.dtype)],
+        [ShapeDtypeStruct(shape, x.dtype) for shape in [(rows, width), (width,), (parts, width)]],
     )
-    return y, sums.sum(axis=0)
+    return y, sums
+
+
+def sweep(
+    formula: Formula, operands: Sequence[Array], kept: int, results: Sequence[Any]
+) -> Sequence[Array]:
+    """Compute a formula. Its results may be written over the operands after the first `kept`."""
+    nodes, width = extent([*operands, *results])
+    part_size = 1 << (SWEEP_PART // width).bit_length() - 1
+    parts = -(-nodes // part_size)
+    shapes = [ShapeDtypeStruct(x.shape, x.dtype) for x in results]
+    spent, fresh = (
+        [i for i, x in enumerate(arrays) if x.shape == (nodes, width) and x.dtype.kind == "f"]
+        for arrays in (operands, results)
+    )
+    reused = {1 + i: j for i, j in zip([i for i in spent if i >= kept], fresh, strict=False)}
+    slots = ShapeDtypeStruct((parts, len(formula.reductions), width, 2), np.uint32)
+    kernel, sizes = ("assembly", "sweep", (formula,)), [parts, nodes, part_size]
+    return _in_program(kernel, sizes, operands, [*shapes, slots], reused)[:-1]
 
 
 def edge_dots(rows: Array, cols: Array, y: Array, x: Array) -> Sequence[Array]:
     """y[row] · x[col] for each entry, or 0 if it lies outside."""
     sizes = [_parts(len(rows), x.shape[1]), len(rows), len(y), *x.shape]
     results = [ShapeDtypeStruct(rows.shape, x.dtype)]
-    return _in_program(
-        ("edge_dots", x.dtype.name), sizes, [*_indices(rows, cols), y.astype(x.dtype), x], results
-    )
+    operands = [*_indices(rows, cols), y.astype(x.dtype), x]
+    return _in_program(("kernels", "edge_dots", (x.dtype.name,)), sizes, operands, results)
 
 
 def index(rows: Array, cols: Array, shape: tuple[int, int]) -> Sequence[Array]:
@@ -72,7 +93,7 @@ def index(rows: Array, cols: Array, shape: tuple[int, int]) -> Sequence[Array]:
     # The last result is only the kernel's working space.
     results = [*index_shapes(len(rows), shape), ShapeDtypeStruct(shape[:1], np.uint32)]
     run = _on_host if isinstance(rows, np.ndarray) else _in_program
-    return run(("index",), sizes, _indices(rows, cols), results)[:-1]
+    return run(("kernels", "index", ()), sizes, _indices(rows, cols), results)[:-1]
 
 
 def index_shapes(entries: int, shape: tuple[int, int]) -> tuple[ShapeDtypeStruct, ...]:
@@ -104,10 +125,13 @@ def _in_program(
     sizes: Sequence[int],
     operands: Sequence[Array],
     results: list[ShapeDtypeStruct],
+    reused: dict[int, int] | None = None,
 ) -> Sequence[Array]:
     with _loading:
         target = _registered(kernel)
-    function = jax.ffi.ffi_call(target, results, vmap_method="sequential")
+    function = jax.ffi.ffi_call(
+        target, results, vmap_method="sequential", input_output_aliases=reused
+    )
     return function(*varying_alike([np.array(sizes, np.int32), *operands]))
 
 
@@ -123,7 +147,7 @@ def _on_host(
     buffers = np.array([x.ctypes.data for x in arrays], np.int64)
     function = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64)
     with _loading:
-        address = _address("kernels", *kernel)
+        address = _address(*kernel)
     function(address)(buffers.ctypes.data, 0)
     return [as_operand(x) for x in outputs]
 
@@ -132,15 +156,13 @@ def _on_host(
 def _registered(kernel: Kernel) -> str:
     from jaxrank.products.cpu.compiling import bound
 
-    handler = bound(
-        _address("xla", "handler"), _address("kernels", *kernel), _address("xla", "helper")
-    )
-    name = "_".join(map(str, ("jaxrank", *kernel)))
+    handler = bound(_address("xla", "handler"), _address(*kernel), _address("xla", "helper"))
+    name = f"jaxrank_{kernel[1]}_{hashlib.sha256(repr(kernel).encode()).hexdigest()[:16]}"
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(ctypes.CFUNCTYPE(None)(handler)))
     return name
 
 
-def _address(module: str, maker: str, *variant: str | int) -> int:
+def _address(module: str, maker: str, variant: tuple[str | int | Formula, ...] = ()) -> int:
     # A program for an accelerator never needs LLVM.
     from jaxrank.products.cpu.compiling import address_of
 

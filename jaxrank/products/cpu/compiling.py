@@ -1,4 +1,4 @@
-"""Machine code for the kernels: compiled by Numba once, kept on disk, and loaded without Numba.
+"""Machine code for the kernels: compiled once, kept on disk, and loaded without Numba.
 
 Numba's own cache needs Numba to be imported, which takes longer than most solves, and it would run
 a file that has been damaged.
@@ -6,6 +6,7 @@ a file that has been damaged.
 
 import hashlib
 import inspect
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -16,11 +17,12 @@ from llvmlite import binding as llvm
 
 from jaxrank.base.atomic import whole_file
 from jaxrank.base.caches import cache_folder
+from jaxrank.products.cpu.formulas import Formula
+from jaxrank.products.cpu.instructions import ENTRY
 
-ENTRY = "jaxrank_entry"  # Every piece of code is loaded by itself, under this one name.
 DIGEST_SIZE = hashlib.sha256().digest_size
 
-Variant = tuple[str | int, ...]
+Variant = tuple[str | int | Formula, ...]
 
 
 @cache
@@ -33,7 +35,7 @@ def address_of(module: str, maker: str, variant: Variant = ()) -> int:
         digest, code = stored[:DIGEST_SIZE], stored[DIGEST_SIZE:]
         if digest == hashlib.sha256(key + code).digest():
             return _loaded(code)
-    code = _compiled(module, maker, variant)
+    code = _compiled(getattr(import_module(f"{__package__}.{module}"), maker)(*variant))
     # If nothing can be written, each process compiles for itself.
     with suppress(OSError):
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -53,10 +55,12 @@ def bound(function: int, *last: int) -> int:
     return _loaded(_machine().emit_object(module))
 
 
-def _compiled(module: str, maker: str, variant: Variant) -> bytes:
+def _compiled(function: str | Callable[..., int]) -> bytes:
+    """From LLVM's assembly language, or from Python by way of Numba."""
+    if isinstance(function, str):
+        return _machine().emit_object(llvm.parse_assembly(function))
     import numba
 
-    function = getattr(import_module(f"{__package__}.{module}"), maker)(*variant)
     words = [numba.int64] * len(inspect.signature(function).parameters)
     compiled = numba.cfunc(numba.int64(*words), error_model="numpy")(function)
     code = llvm.parse_assembly(compiled.inspect_llvm())
@@ -98,4 +102,5 @@ def _processor() -> tuple[str, str]:
 def _setting() -> str:
     """All that the code depends on. Machines with other processors may share a home folder."""
     sources = [path.read_text("utf-8") for path in sorted(Path(__file__).parent.glob("*.py"))]
-    return repr((llvmlite.__version__, llvm.get_process_triple(), _processor(), sources))
+    setting = llvmlite.__version__, llvm.get_process_triple(), _processor(), sources
+    return hashlib.sha256(repr(setting).encode()).hexdigest()

@@ -17,6 +17,7 @@ from jaxrank.products.cpu.machine import (
     finite_or_zero,
     load,
     on_stack,
+    prefetch,
     spread,
     store,
 )
@@ -27,29 +28,28 @@ Pointer = np.ndarray  # It is indexed as an array is, but has no length.
 BLOCK = 32  # This many terms are added plainly, in fours. Longer sums are compensated.
 WINDOW = 1024  # Rows are sorted within runs of this many, so that neighbours stay close.
 LENGTHS = 128  # Rows of this length or more are sorted as equals.
+# A step asks memory for scores this many entries, or this many rows, before it needs them.
+ENTRIES_AHEAD, ROWS_AHEAD = 64, 8
 
 inlined = register_jitable(forceinline=True)
 
 
-def step(dtype: str, count: int, weighted: bool, scaled: bool) -> Kernel:
+def step(dtype: str, count: int, weighted: bool) -> Kernel:
     """The product and its `Update`, in which each part of the rows has its own column sums.
 
-    It reads weights if it is `weighted`, and the update's `right` if it is `scaled`. It works on
-    strips of `count` columns, of which the last may overlap the one before.
+    It works on strips of `count` columns, of which the last may overlap the one before.
     """
     real = np.dtype(dtype).type
     lanes = Lanes(numba.from_dtype(np.dtype(dtype)), count)
+    looks_ahead = count >= 8
 
     @inlined
     def term(entries: tuple, at: int) -> Lanes:
-        sources, values, right, x, width, column = entries
-        source = sources[at]
-        scores = load(x, source * width + column, lanes)
-        if weighted and scaled:
-            return spread(values[at] * right[source], lanes) * scores
-        if weighted or scaled:
-            return spread(values[at] if weighted else right[source], lanes) * scores
-        return scores
+        sources, values, x, width, column, ahead = entries
+        if looks_ahead:
+            prefetch(x, sources[at + ahead] * width + column, lanes)
+        scores = load(x, sources[at] * width + column, lanes)
+        return spread(values[at], lanes) * scores if weighted else scores
 
     @inlined
     def short_sum(entries: tuple, at: int, end: int) -> Lanes:
@@ -78,13 +78,21 @@ def step(dtype: str, count: int, weighted: bool, scaled: bool) -> Kernel:
         buffers = array_at(address, np.int64)
         sizes = array_at(buffers[0], np.int32)
         parts, rows, width = sizes[0], sizes[1], sizes[2]
-        has_left, has_plus, against_width = sizes[3], sizes[4], sizes[5]
+        has_left, plus_rows, against_width, has_metric = sizes[3], sizes[4], sizes[5], sizes[6]
         starts, order = array_at(buffers[1], np.uint32), array_at(buffers[2], np.uint32)
         sources, values = array_at(buffers[3], np.uint32), array_at(buffers[4], real)
         x, scale = array_at(buffers[5], real), array_at(buffers[6], real)[0]
-        left, right = array_at(buffers[7], real), array_at(buffers[8], real)
-        plus, against = array_at(buffers[9], real), array_at(buffers[10], real)
-        y, sums = array_at(buffers[11], real), array_at(buffers[12], real)
+        left, plus = array_at(buffers[7], real), array_at(buffers[8], real)
+        against, metric = array_at(buffers[9], real), array_at(buffers[10], real)
+        y, totals = array_at(buffers[11], real), array_at(buffers[12], real)
+        sums = array_at(buffers[13], real)
+        if part < 0:
+            for column in range(width):
+                whole = 0.0
+                for i in range(parts):
+                    whole += sums[i * width + column]
+                totals[column] = whole
+            return 0
 
         # A graph is a pytree, so `jax.tree.map` may have changed its arrays. If they are now zeros
         # the matrix is empty, and after any other change its products are NaN.
@@ -94,15 +102,25 @@ def step(dtype: str, count: int, weighted: bool, scaled: bool) -> Kernel:
         first, last = rows * np.int64(part) // parts, rows * np.int64(part + 1) // parts
         if seal == SEAL:
             first, last = _cut(starts, rows, part, parts), _cut(starts, rows, part + 1, parts)
+        plus_stride = width if plus_rows > 1 else 0
+        has_room = seal == SEAL and np.int64(starts[last]) + ENTRIES_AHEAD <= starts[rows]
+        ahead = ENTRIES_AHEAD if has_room else 0
         for strip in range(0, width, count):
             column = min(strip, width - count)
-            entries = sources, values, right, x, width, column
+            entries = sources, values, x, width, column, ahead
             total = spread(0, lanes)
             for i in range(first, last):
                 row, start, end = np.int64(i), np.int64(0), np.int64(0)
                 if seal == SEAL:
                     row = np.int64(order[i])
                     start, end = np.int64(starts[i]), np.int64(starts[i + 1])
+                if looks_ahead:
+                    later = np.int64(order[min(i + ROWS_AHEAD, last - 1)])
+                    prefetch(y, later * width + column, lanes)
+                    if plus_rows:
+                        prefetch(plus, later * plus_stride + column, lanes)
+                elif ahead:
+                    prefetch(x, sources[start + ahead - 1] * width + column, lanes)
                 if end - start <= BLOCK:
                     score = short_sum(entries, start, end)
                 else:
@@ -111,9 +129,11 @@ def step(dtype: str, count: int, weighted: bool, scaled: bool) -> Kernel:
                 if has_left:
                     score = spread(left[row], lanes) * score
                 score = spread(scale, lanes) * score
-                if has_plus:
-                    score = score + load(plus, place, lanes)
+                if plus_rows:
+                    score = score + load(plus, row * plus_stride + column, lanes)
                 store(y, place, score)
+                if has_metric:
+                    score = spread(metric[row], lanes) * score
                 if against_width == width:
                     score = score * load(against, place, lanes)
                 elif against_width:
@@ -144,6 +164,8 @@ def edge_dots(dtype: str) -> Kernel:
     real = np.dtype(dtype).type
 
     def kernel(address: int, part: int) -> int:
+        if part < 0:
+            return 0
         buffers = array_at(address, np.int64)
         sizes = array_at(buffers[0], np.uint32)
         parts, count, width = np.int64(sizes[0]), np.int64(sizes[1]), np.int64(sizes[4])
@@ -178,6 +200,8 @@ def index() -> Kernel:
     """
 
     def kernel(address: int, part: int) -> int:
+        if part < 0:
+            return 0
         buffers = array_at(address, np.int64)
         sizes = array_at(buffers[0], np.uint32)
         capacity, row_count, col_count = sizes[1], sizes[2], sizes[3]

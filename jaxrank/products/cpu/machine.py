@@ -15,6 +15,7 @@ Emit = Callable[[Any, ir.IRBuilder, Signature, Sequence[ir.Value]], ir.Value | N
 Intrinsic = tuple[Signature, Emit]
 
 WORD, INDEX = ir.IntType(64), ir.IntType(32)
+CACHE_LINE = 64
 
 
 @intrinsic
@@ -122,6 +123,24 @@ def store(_: object, array: types.CPointer, start: types.Integer, lanes: Lanes) 
         builder.store(values[2], pointer, align=lanes.dtype.bitwidth // 8)
 
     return types.void(array, types.int64, lanes), emit
+
+
+@intrinsic
+def prefetch(
+    _: object, array: types.CPointer, start: types.Integer, kind: types.TypeRef
+) -> Intrinsic:
+    """Begin to bring what `load` would read into the cache. A wrong address does no harm."""
+    lanes = kind.instance_type
+
+    def emit(context: Any, builder: ir.IRBuilder, call: Signature, values: Any) -> None:
+        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INDEX, INDEX, INDEX])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        first = builder.bitcast(builder.gep(values[0], [values[1]]), cgutils.voidptr_t)
+        for offset in range(0, lanes.count * lanes.dtype.bitwidth // 8, CACHE_LINE):
+            # The numbers mean: for reading, into the nearest cache, and as data.
+            builder.call(function, [builder.gep(first, [WORD(offset)]), *map(INDEX, (0, 3, 1))])
+
+    return types.void(array, types.int64, kind), emit
 
 
 @intrinsic

@@ -3,10 +3,12 @@
 A kernel is a C function `(buffers, part)`. `buffers` holds the addresses of its operands and then
 of its results, and the first number of the first operand is how many parts there are. Threads
 claim parts as they become free. Each part writes its own results, so timing cannot change them.
+When all are done the kernel is called once more, with a part of −1, to add up what they found.
 
 The structures are those of `xla/ffi/api/c_api.h` in jaxlib, as far as they are used.
 """
 
+import mmap
 from collections.abc import Callable
 
 import numpy as np
@@ -17,6 +19,9 @@ from jaxrank.products.cpu.machine import array_at, call, fetch_add, struct_at
 
 API_VERSION = 0, 3
 METADATA_EXTENSION = 1
+FLOAT64 = 12
+HUGE_PAGE = 2**21
+HUGE_PAGE_ADVICE = getattr(mmap, "MADV_HUGEPAGE", 0)  # Only Linux has it.
 WORD, ENUM = np.int64, np.int32  # A word is a pointer or a size.
 
 
@@ -27,7 +32,7 @@ def _struct(**fields: type | np.dtype) -> np.dtype:
 _HEAD = {"struct_size": WORD, "extension_start": WORD}
 _VERSION = _struct(**_HEAD, major_version=ENUM, minor_version=ENUM)
 _LIST = _struct(**_HEAD, count=WORD, types=WORD, items=WORD)
-BUFFER = _struct(**_HEAD, dtype=ENUM, data=WORD)
+BUFFER = _struct(**_HEAD, dtype=ENUM, data=WORD, rank=WORD, dims=WORD)
 CALL_FRAME = _struct(**_HEAD, api=WORD, ctx=WORD, stage=ENUM, args=_LIST, rets=_LIST)
 EXTENSION = _struct(struct_size=WORD, type=ENUM, next=WORD, metadata=WORD)
 METADATA = _struct(struct_size=WORD, api_version=_VERSION)
@@ -67,6 +72,7 @@ _BUFFERS, _SIZES = _JOB.itemsize, tuple(x.itemsize for x in (SCHEDULE, NUM_THREA
 
 _calloc = types.ExternalFunction("calloc", types.int64(types.int64, types.int64))
 _free = types.ExternalFunction("free", types.void(types.int64))
+_madvise = types.ExternalFunction("madvise", types.int32(types.int64, types.int64, types.int32))
 _yield = types.ExternalFunction("sched_yield", types.int32())
 
 
@@ -93,6 +99,8 @@ def handler() -> Callable[[int, int, int], int]:
                 version.major_version, version.minor_version = API_VERSION
                 return 0
 
+        if HUGE_PAGE_ADVICE:
+            _ask_for_huge_pages(frame)
         job = _new_job(frame, kernel)
         parts = struct_at(job, _JOB).parts
         if parts > 1:
@@ -101,10 +109,27 @@ def handler() -> Callable[[int, int, int], int]:
         # Only parts that have begun are waited for, so a busy pool cannot hold the call up.
         while fetch_add(job + _FINISHED, 0) < parts:
             _yield()
+        call(kernel, (job + _BUFFERS, -1))
         _leave(job)
         return 0
 
     return handle
+
+
+@register_jitable
+def _ask_for_huge_pages(frame: np.record) -> None:
+    """XLA takes fresh memory for each large solve, and to map it in small pages costs a third more.
+
+    NumPy gives the same advice for its own arrays.
+    """
+    for i in range(frame.rets.count):
+        result = struct_at(array_at(frame.rets.items, WORD)[i], BUFFER)
+        size = 8 if result.dtype == FLOAT64 else 4
+        for axis in range(result.rank):
+            size *= array_at(result.dims, WORD)[axis]
+        if size >= HUGE_PAGE:
+            first, end = result.data & -HUGE_PAGE, result.data + size + HUGE_PAGE - 1 & -HUGE_PAGE
+            _madvise(first, end - first, np.int32(HUGE_PAGE_ADVICE))
 
 
 @register_jitable
