@@ -1,5 +1,6 @@
 """Arrays that may be traced or concrete, and the errors that name their bad entries."""
 
+import math
 from typing import TypeVar, cast
 
 import jax
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 
 AnyArray = jax.Array | np.ndarray  # It may be on a device, traced, or on the host.
 Tree = TypeVar("Tree")
+
+ALIGNMENT = 64  # XLA wants its arrays to start at a multiple of this many bytes.
 
 
 def is_traced(x: object) -> bool:
@@ -78,9 +81,16 @@ def resize(x: AnyArray, size: int) -> jax.Array:
         return jnp.pad(x[:size], [(0, max(size - len(x), 0))] + [(0, 0)] * (x.ndim - 1))
     if size < len(x):
         return to_device(as_operand(np.asarray(x)[:size]))
-    padded = np.zeros((size, *x.shape[1:]), x.dtype)
-    padded[: len(x)] = x
+    padded = shareable((size, *x.shape[1:]), x.dtype)
+    padded[: len(x)], padded[len(x) :] = x, 0
     return as_operand(padded)
+
+
+def shareable(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """An empty array that is so aligned that JAX on a CPU can use it without a copy."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % ALIGNMENT :][:size].view(dtype).reshape(shape)
 
 
 def _is_placed(x: AnyArray) -> bool:

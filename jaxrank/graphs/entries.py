@@ -73,7 +73,7 @@ def _on_host_if_known(x: AnyArray) -> AnyArray:
 
 
 def check_indices(name: str, entries: Entries) -> None:
-    if (at := first_true(np.asarray(entries.strays()))) is not None:
+    if not entries.are_inside() and (at := first_true(np.asarray(entries.strays()))) is not None:
         raise ValueError(
             f"{name} has an entry at ({entries.rows[at]}, {entries.cols[at]}), which is outside "
             f"its shape {entries.shape}; only padding, of weight 0, may lie past the end"
@@ -86,6 +86,8 @@ def check_weights(name: str, rows: AnyArray, cols: AnyArray, weights: AnyArray) 
     if values is None:
         return
     dtype = float_dtype(values.dtype)
+    if not values.size or not (values.min() < 0 or not_finite(values.max(), dtype)):
+        return
     if (at := first_true(not_finite(values, dtype) | (values < 0))) is not None:
         rows, cols = _on_host_if_known(rows), _on_host_if_known(cols)
         edge = (

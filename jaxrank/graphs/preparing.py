@@ -82,7 +82,7 @@ def as_graph(name: str, source: MatrixLike) -> Graph:
         if not is_traced(weights):
             return graph(index_on_host(known))
         # With traced weights, only the device can tell padding from a mistake.
-        if not known.padding().any():
+        if known.are_inside():
             pattern = entries._replace(weights=np.ones(len(rows), bool))
             return graph(index_on_host(pattern)).with_weights(weights)
     return graph(index_on_device(rows, cols, weights, shape))

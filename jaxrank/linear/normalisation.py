@@ -70,7 +70,8 @@ def normalised(
     An α is one number, or one for each node. The latter damps what a node receives, or with
     `damp_sources` what it sends.
     """
-    dtype, matrix = alphas[0].dtype, for_multiplying(matrix)
+    dtype, given = alphas[0].dtype, matrix
+    matrix = for_multiplying(given)
     divided = (max(rule.fixed),) * 2 if len(alphas) == 2 else rule.fixed
     divisors = [side for side in (0, 1) if divided[side]]
     if matrix.degrees is not None and matrix.degrees[0].dtype.itemsize >= dtype.itemsize:
@@ -96,7 +97,7 @@ def normalised(
     is_symmetric = is_self_adjoint and rule.is_symmetric
     is_balanced = is_even and rule.always_contracts
     operator = Operator(blocks, rule.norm, is_self_adjoint, is_symmetric, is_balanced)
-    return operator, _is_valid(*lax.stop_gradient((matrix, rule, alphas, degrees)), divisors)
+    return operator, _is_valid(*lax.stop_gradient((given, rule, alphas, degrees)), divisors)
 
 
 def _without_undefined_slopes(
@@ -108,7 +109,6 @@ def _without_undefined_slopes(
     for side in divisors:
         linked = lax.optimization_barrier((degrees[side] > 0).astype(weights.dtype))
         linked = linked.at[(matrix.rows, matrix.cols)[side]].get(mode="clip")
-        # The values stay, since a negative one must still be there for the check to find.
         weights = weights * linked + lax.stop_gradient(weights) * (1 - linked)
     return replace(matrix, weights=weights)
 

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, ShapeDtypeStruct, lax
 
+from jaxrank.base.arrays import shareable
 from jaxrank.base.tracing import varying_alike
 from jaxrank.products.cpu import calls
 from jaxrank.products.platforms import Forms
@@ -44,15 +45,42 @@ class CSR:
     values: Array | None = None
 
     @classmethod
-    def build(cls, rows: Array, cols: Array, shape: tuple[int, int]) -> Self:
-        """Index 32-bit entries, and skip any outside the shape. NumPy's stay on the host."""
+    def both(cls, rows: Array, cols: Array, shape: tuple[int, int]) -> tuple[Self, Self]:
+        """Index 32-bit entries by row and by column, and skip any outside the shape.
+
+        NumPy's arrays stay on the host.
+        """
         if isinstance(rows, np.ndarray):
-            return cls(*calls.index(rows, cols, shape))
-        return cls(*_index(calls.index_shapes(len(rows), shape), rows, cols, shape=shape))
+            arrays = calls.index(rows, cols, shape)
+        else:
+            arrays = _index(calls.index_shapes(len(rows), shape), rows, cols, shape=shape)
+        return cls(*arrays[:4]), cls(*arrays[4:])
 
     def weighted(self, weights: Array) -> Self:
         """Lay out one weight for each edge."""
-        return replace(self, values=weights.take(self.edges, mode="clip"))
+        if not isinstance(weights, np.ndarray):
+            results = (ShapeDtypeStruct(self.edges.shape, weights.dtype),)
+            return replace(self, values=_take(results, weights, self.edges)[0])
+        values = shareable(weights.shape, weights.dtype)
+        return replace(self, values=weights.take(self.edges.view(np.int32), 0, values, "clip"))
+
+    def degrees(self) -> np.ndarray:
+        """The sum of each row in float64, for a layout that is on the host."""
+        starts = np.asarray(self.starts[:-1], np.intp)
+        sums = np.diff(starts).astype(np.float64)
+        if self.values is not None:
+            values, linked = np.asarray(self.values)[: starts[-1]], sums > 0
+            sums[linked] = np.add.reduceat(values, starts[:-1][linked], dtype=np.float64)
+        degrees = np.empty_like(sums)
+        degrees[self.order] = sums
+        return degrees
+
+    def is_same_as(self, other: "CSR") -> bool:
+        """Whether two layouts on the host hold the same entries in the same order."""
+        own, others = (
+            jax.tree.leaves((x.starts, x.order, x.sources, x.values)) for x in (self, other)
+        )
+        return all(map(np.array_equal, own, others))
 
     def multiply(self, x: Array) -> Array:
         """The product with `x`, of shape (columns, batch)."""
@@ -74,12 +102,20 @@ class CSR:
 
 
 def _portable_index(rows: Array, cols: Array, shape: tuple[int, int]) -> Sequence[Array]:
+    return [*_sorted_by_row(rows, cols, shape), *_sorted_by_row(cols, rows, shape[::-1])]
+
+
+def _sorted_by_row(rows: Array, cols: Array, shape: tuple[int, int]) -> Sequence[Array]:
     inside = (rows >= 0) & (rows < shape[0]) & (cols >= 0) & (cols < shape[1])
     keys, numbers = jnp.where(inside, rows, shape[0]), jnp.arange(len(rows), dtype=jnp.int32)
     keys, sources, edges = lax.sort((keys, jnp.where(inside, cols, 0), numbers), is_stable=True)
     order = jnp.arange(shape[0] + 1, dtype=jnp.int32)
     starts = jnp.append(jnp.searchsorted(keys, order), calls.SEAL)
     return [x.astype(jnp.uint32) for x in (starts, order[:-1], sources, edges)]
+
+
+def _portable_take(values: Array, places: Array) -> Sequence[Array]:
+    return [values.take(places, mode="clip")]
 
 
 def _portable_step(
@@ -119,4 +155,5 @@ def _run_sums(terms: Array, starts: Array) -> Array:
 
 
 _index = Forms(calls.index, _portable_index)
+_take = Forms(calls.take, _portable_take)
 _step = Forms(calls.step, _portable_step)

@@ -11,6 +11,11 @@ class Entries(NamedTuple):
     weights: AnyArray
     shape: tuple[int, int]
 
+    def are_inside(self) -> bool:
+        """None is padding or a stray. This is for entries on the host, and is quicker than a mask."""
+        sides = zip((self.rows, self.cols), self.shape, strict=True)
+        return all(not len(x) or (x.min() >= 0 and x.max() < size) for x, size in sides)
+
     def padding(self) -> AnyArray:
         """A mask of those that lie past the end, which is where JAX pads a sparse matrix."""
         return (self.rows >= self.shape[0]) | (self.cols >= self.shape[1])

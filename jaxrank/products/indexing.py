@@ -1,10 +1,9 @@
 """From checked entries to a `Matrix`: on the host, across a mesh, or in traced code."""
 
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +14,8 @@ from jax.experimental.multihost_utils import process_allgather
 from jax.sharding import Mesh
 from numpy.typing import ArrayLike
 
-from jaxrank.base.arrays import AnyArray, as_operand, float_dtype, resize, to_device
+from jaxrank.base.arrays import AnyArray, as_operand, float_dtype, resize, shareable, to_device
+from jaxrank.base.threads import in_parallel
 from jaxrank.base.tracing import standard_promotion
 from jaxrank.products.building import build_tables, row_lengths
 from jaxrank.products.cpu import calls
@@ -28,9 +28,6 @@ from jaxrank.products.planning import Indices, Plan, cheapest_plans, fixed_plans
 from jaxrank.products.sizes import rounded_size, small_size
 from jaxrank.products.tables import Tables
 
-THREADED = 2**16  # With more entries than this, the two directions are indexed on two threads.
-
-Built = TypeVar("Built")
 Planner = Callable[[Sequence[Indices]], Sequence[Plan]]  # It takes the row lengths of each part.
 
 
@@ -64,7 +61,8 @@ def index_on_host(entries: Entries) -> Matrix:
             entries, *(rounded_size(*size) if has_kernel() else size), _is_weighted(entries)
         )
         matrix = _indexed(entries, padded, cheapest_plans)
-    matrix = replace(matrix, symmetric=_is_symmetric(entries.shape, padded))
+    is_square = entries.shape[0] == entries.shape[1]
+    matrix = replace(matrix, symmetric=is_square and _mirrors_itself(matrix, padded))
     # For a single solve, a compiled call takes small arrays faster than `device_put` does.
     return matrix if small else to_device(matrix)
 
@@ -80,14 +78,18 @@ def _indexed(entries: Entries, padded: _Padded, plan: Planner) -> Matrix:
     by_row: Layout
     by_col: Layout
     if has_kernel():
-        by_row, by_col = _both(_compressed, len(rows), [padded, padded.T])
+        layouts = CSR.both(as_operand(rows), as_operand(cols), shape)
+        (by_row, row_sums), (by_col, col_sums) = in_parallel(
+            partial(_with_sums, weights), 0 if weights is None else len(rows), layouts
+        )
     else:
         (by_row,), (by_col,) = _tables([padded], plan)
-    with np.errstate(over="ignore"):
-        degrees: Any = tuple(
-            np.bincount(nodes, weights, size)[:size].astype(float_dtype())
+        row_sums, col_sums = (
+            np.bincount(nodes, weights, size)[:size]
             for nodes, size in zip((rows, cols), shape, strict=True)
         )
+    with np.errstate(over="ignore"):
+        degrees: Any = row_sums.astype(float_dtype()), col_sums.astype(float_dtype())
     stored = as_operand(rows), as_operand(cols), None if weights is None else as_operand(weights)
     return Matrix(*stored, by_row, by_col, _counts(entries), degrees, shape, False)
 
@@ -150,8 +152,7 @@ def index_on_device(rows: Array, cols: Array, weights: Array, shape: tuple[int, 
         return jnp.pad(marked, (0, capacity - len(marked)), constant_values=beyond)
 
     rows, cols = padded(rows, row_count), padded(cols, col_count)
-    by_row = CSR.build(rows, cols, (row_count, col_count))
-    by_col = CSR.build(cols, rows, (col_count, row_count))
+    by_row, by_col = CSR.both(rows, cols, (row_count, col_count))
     weights, counts = stored_weights(weights, capacity), _counts(entries)
     return Matrix(rows, cols, weights, by_row, by_col, counts, None, (row_count, col_count), False)
 
@@ -183,10 +184,11 @@ def with_degrees(matrix: Matrix) -> Matrix:
 def _padded(entries: Entries, nodes: tuple[int, int], capacity: int, weighted: bool) -> _Padded:
     """A copy with room for `nodes` and `capacity` entries, and with weights if `weighted`."""
     shape, capacity = (max(nodes[0], 1), max(nodes[1], 1)), max(capacity, 1)
-    real = ~entries.padding()
-    rows, cols = (np.full(capacity, beyond, np.int32) for beyond in shape)
-    for copy, indices in [(rows, entries.rows), (cols, entries.cols)]:
-        np.copyto(copy[: len(indices)], indices, casting="unsafe", where=real)
+    padding = [] if entries.are_inside() else np.flatnonzero(entries.padding())
+    rows, cols = (shareable((capacity,), np.int32) for _ in shape)
+    for copy, indices, beyond in zip((rows, cols), entries[:2], shape, strict=True):
+        copy[: len(indices)] = indices
+        copy[len(indices) :] = copy[padding] = beyond
     weights = np.asarray(stored_weights(entries.weights, capacity)) if weighted else None
     return _Padded(rows, cols, weights, shape)
 
@@ -204,21 +206,13 @@ def _tables(parts: Sequence[_Padded], plan: Planner) -> tuple[list[Tables], list
 
     sides = parts, [part.T for part in parts]
     lengths = [[row_lengths(part.rows, part.shape[0]) for part in side] for side in sides]
-    return _both(fill, len(parts[0].rows), sides, lengths, [plan(own) for own in lengths])
-
-
-def _compressed(padded: _Padded) -> CSR:
-    layout = CSR.build(as_operand(padded.rows), as_operand(padded.cols), padded.shape)
-    return layout if padded.weights is None else layout.weighted(as_operand(padded.weights))
-
-
-def _both(
-    build: Callable[..., Built], entries: int, *arguments: Iterable[object]
-) -> tuple[Built, Built]:
-    """Build each direction. NumPy and the kernels let go of the interpreter, so both can run."""
-    with ThreadPoolExecutor(2) as pool:
-        by_row, by_col = (pool.map if entries > THREADED else map)(build, *arguments)
+    by_row, by_col = in_parallel(fill, len(parts[0].rows), sides, lengths, [*map(plan, lengths)])
     return by_row, by_col
+
+
+def _with_sums(weights: np.ndarray | None, layout: CSR) -> tuple[CSR, np.ndarray]:
+    layout = layout if weights is None else layout.weighted(as_operand(weights))
+    return layout, layout.degrees()
 
 
 def _is_weighted(entries: Entries) -> bool:
@@ -230,10 +224,18 @@ def _counts(entries: Entries) -> tuple[Array, Array]:
     return rows, cols
 
 
+def _mirrors_itself(matrix: Matrix, padded: _Padded) -> bool:
+    """Most graphs are settled by their degrees or their layouts, which is far quicker."""
+    if matrix.degrees and not np.allclose(*matrix.degrees, atol=0):
+        return False
+    if isinstance(matrix.by_row, CSR) and matrix.by_row.is_same_as(cast(CSR, matrix.by_col)):
+        return True
+    return _is_symmetric(matrix.shape, padded)
+
+
 def _is_symmetric(shape: tuple[int, int], padded: _Padded) -> bool:
     rows, cols, weights, (size, _) = padded
-    # Most directed graphs fail this cheap test.
-    if shape[0] != shape[1] or (weights is None and rows.sum() != cols.sum()):
+    if shape[0] != shape[1]:
         return False
     weights = np.ones(len(rows), np.int32) if weights is None else weights.astype(np.float64)
     square = scipy.sparse.csr_array((weights, (rows, cols)), shape=(size + 1, size + 1))

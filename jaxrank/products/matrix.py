@@ -4,9 +4,10 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol, Self
 
 import jax
-import jax.numpy as jnp
 from jax import Array
 from jax.sharding import Mesh
+
+from jaxrank.products.sweeps import sweep
 
 
 class Layout(Protocol):
@@ -71,6 +72,12 @@ class Matrix:
         """Every entry is in range, and every weight is finite and non-negative."""
         if self.degrees is not None or self.weights is None:
             return True
-        # Any fault makes this NaN or positive. On a CPU, vectors of booleans are far slower.
-        faults = abs(self.weights) - self.weights - jnp.minimum(self.rows, 0)
-        return faults.sum() == 0
+        rows, weights = self.rows[:, None], self.weights[:, None]
+
+        def faults() -> Array:
+            """Any fault makes this NaN or positive."""
+            own = abs(weights) - weights + (rows < 0).astype(weights.dtype)
+            return own.sum(axis=0)
+
+        # A kernel would need all of a split matrix on one device.
+        return (sweep(faults) if self.mesh is None else faults())[0] == 0

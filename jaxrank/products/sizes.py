@@ -3,10 +3,11 @@
 Size = tuple[tuple[int, int], int]  # It is a shape, and a number of entries.
 
 SMALL_NODES = 64, 256, 1024
-ENTRIES_PER_NODE = 16  # A padded graph has room for at least this many.
-# Past these, the copies that pad the priors and crop the scores would slow every call too much.
-MOST_NODES, MOST_ENTRIES = 3 * 2**13, 2**20
-NODE_STEPS = 4  # There are this many sizes from one power of two to the next.
+ENTRIES_PER_NODE = 16  # A graph that is not large has room for at least this many.
+LARGE_NODES, LARGE_ENTRIES = 3 * 2**13, 2**20
+# There are this many sizes from one power of two to the next, of nodes and of entries. Padding
+# costs a large graph more, beside the time to compile, so its sizes lie closer together.
+STEPS, LARGE_STEPS = (4, 1), (16, 8)
 
 
 def small_size(shape: tuple[int, int], entries: int) -> Size | None:
@@ -17,11 +18,12 @@ def small_size(shape: tuple[int, int], entries: int) -> Size | None:
 
 
 def rounded_size(shape: tuple[int, int], entries: int) -> Size:
-    """A large graph keeps its size. Spare entries cost only memory, but spare nodes cost time."""
-    if max(shape) > MOST_NODES or entries > MOST_ENTRIES:
-        return shape, entries
-    rows, cols = (_rounded(nodes, NODE_STEPS) for nodes in shape)
-    return (rows, cols), _rounded(max(entries, ENTRIES_PER_NODE * max(rows, cols)), 1)
+    """Spare entries cost only memory, but spare nodes cost time."""
+    is_large = max(shape) > LARGE_NODES or entries > LARGE_ENTRIES
+    node_steps, entry_steps = LARGE_STEPS if is_large else STEPS
+    rows, cols = (_rounded(nodes, node_steps) for nodes in shape)
+    least = 0 if is_large else ENTRIES_PER_NODE * max(rows, cols)
+    return (rows, cols), _rounded(max(entries, least), entry_steps)
 
 
 def _rounded(count: int, steps: int) -> int:

@@ -6,7 +6,7 @@ import math
 import os
 import threading
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import jax
@@ -14,7 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, ShapeDtypeStruct
 
-from jaxrank.base.arrays import as_operand
+from jaxrank.base.arrays import as_operand, shareable
+from jaxrank.base.threads import in_parallel
 from jaxrank.base.tracing import varying_alike
 from jaxrank.products.cpu.formulas import Formula, extent
 from jaxrank.products.updates import Update
@@ -87,18 +88,32 @@ def edge_dots(rows: Array, cols: Array, y: Array, x: Array) -> Sequence[Array]:
     return _in_program(("kernels", "edge_dots", (x.dtype.name,)), sizes, operands, results)
 
 
+def take(values: Array, places: Array) -> Sequence[Array]:
+    """values[places], or 0 for a place that lies outside."""
+    sizes, results = (
+        [_parts(len(places), 1), len(places), len(values)],
+        [ShapeDtypeStruct(places.shape, values.dtype)],
+    )
+    kernel = "kernels", "take", (values.dtype.name,)
+    return _in_program(kernel, sizes, [values, *_indices(places)], results)
+
+
 def index(rows: Array, cols: Array, shape: tuple[int, int]) -> Sequence[Array]:
-    """The starts, order, sources and edges of 32-bit entries, which may be NumPy's or traced."""
-    sizes = [1, len(rows), *shape]
-    # The last result is only the kernel's working space.
-    results = [*index_shapes(len(rows), shape), ShapeDtypeStruct(shape[:1], np.uint32)]
+    """The starts, order, sources and edges by row, and then by column, of 32-bit entries.
+
+    The entries may be NumPy's or traced.
+    """
+    shapes = index_shapes(len(rows), shape)
+    # Each direction has working space too, which is of the shape of its order.
+    results = [*shapes[:4], shapes[1], *shapes[4:], shapes[5]]
     run = _on_host if isinstance(rows, np.ndarray) else _in_program
-    return run(("kernels", "index", ()), sizes, _indices(rows, cols), results)[:-1]
+    found = run(("kernels", "index", ()), [2, len(rows), *shape], _indices(rows, cols), results)
+    return [*found[:4], *found[5:9]]
 
 
 def index_shapes(entries: int, shape: tuple[int, int]) -> tuple[ShapeDtypeStruct, ...]:
     """The shapes of the arrays that `index` gives."""
-    lengths = shape[0] + 2, shape[0], entries, entries
+    lengths = [length for nodes in shape for length in (nodes + 2, nodes, entries, entries)]
     return tuple(ShapeDtypeStruct((length,), np.uint32) for length in lengths)
 
 
@@ -141,14 +156,14 @@ def _on_host(
     operands: Sequence[Array],
     results: list[ShapeDtypeStruct],
 ) -> Sequence[Array]:
-    """Run a kernel of one part. It lets go of the interpreter meanwhile."""
-    outputs = [np.empty(x.shape, x.dtype) for x in results]
+    """Run a kernel whose parts need no adding up."""
+    outputs = [shareable(x.shape, x.dtype) for x in results]
     arrays = [np.array(sizes, np.int32), *map(np.ascontiguousarray, operands), *outputs]
     buffers = np.array([x.ctypes.data for x in arrays], np.int64)
     function = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64)
     with _loading:
         address = _address(*kernel)
-    function(address)(buffers.ctypes.data, 0)
+    in_parallel(partial(function(address), buffers.ctypes.data), operands[0].size, range(sizes[0]))
     return [as_operand(x) for x in outputs]
 
 

@@ -1,6 +1,6 @@
 """The kernels. Each function here makes one, in the form that `xla.py` describes.
 
-`index` and `edge_dots` check every index. To do so would slow `step` by a quarter, so it checks
+All but `step` check every index. To do so would slow `step` by a quarter, so it checks
 only the seal that `index` put on its arrays.
 """
 
@@ -193,23 +193,43 @@ def _dot(a: Pointer, a_start: int, b: Pointer, b_start: int, length: int, total:
     return total
 
 
-def index() -> Kernel:
-    """Sort entries by row, by counting, and leave out any that lie outside the shape.
-
-    Nearby rows are put in order of length, so that the processor can predict where each ends.
-    """
+def take(dtype: str) -> Kernel:
+    """Put weights in the order of a layout."""
+    real = np.dtype(dtype).type
 
     def kernel(address: int, part: int) -> int:
         if part < 0:
             return 0
         buffers = array_at(address, np.int64)
-        sizes = array_at(buffers[0], np.uint32)
-        capacity, row_count, col_count = sizes[1], sizes[2], sizes[3]
-        rows, cols = array_at(buffers[1], np.uint32), array_at(buffers[2], np.uint32)
-        starts, order = array_at(buffers[3], np.uint32), array_at(buffers[4], np.uint32)
-        sources, edges = array_at(buffers[5], np.uint32), array_at(buffers[6], np.uint32)
+        sizes, values = array_at(buffers[0], np.uint32), array_at(buffers[1], real)
+        places, taken = array_at(buffers[2], np.uint32), array_at(buffers[3], real)
+        parts, count, limit = np.int64(sizes[0]), np.int64(sizes[1]), sizes[2]
+        for i in range(count * part // parts, count * (part + 1) // parts):
+            taken[i] = values[places[i]] if places[i] < limit else 0
+        return 0
+
+    return kernel
+
+
+def index() -> Kernel:
+    """Sort entries by row in part 0, and by column in part 1. Any outside the shape are left out.
+
+    Nearby rows are put in order of length, so that the processor can predict where each ends.
+    """
+    one = Lanes(numba.uint32, 1)
+
+    def kernel(address: int, part: int) -> int:
+        if part < 0:
+            return 0
+        buffers = array_at(address, np.int64)
+        sizes, own = array_at(buffers[0], np.uint32), 3 + 5 * part
+        capacity, row_count, col_count = np.int64(sizes[1]), sizes[2 + part], sizes[3 - part]
+        rows, cols = array_at(buffers[1 + part], np.uint32), array_at(buffers[2 - part], np.uint32)
+        starts, order = array_at(buffers[own], np.uint32), array_at(buffers[own + 1], np.uint32)
+        sources = array_at(buffers[own + 2], np.uint32)
+        edges = array_at(buffers[own + 3], np.uint32)
         # This holds each row's length, and later the place for its next entry.
-        counts = array_at(buffers[7], np.uint32)
+        counts = array_at(buffers[own + 4], np.uint32)
 
         for row in range(row_count):
             counts[row] = 0
@@ -226,9 +246,15 @@ def index() -> Kernel:
             total += length
         starts[row_count], starts[row_count + 1] = total, SEAL
         for edge in range(capacity):
+            later = rows[min(edge + ENTRIES_AHEAD // 4, capacity - 1)]
+            if later < row_count:
+                prefetch(edges, counts[later], one)
             if rows[edge] < row_count and cols[edge] < col_count:
                 place = counts[rows[edge]]
-                sources[place], edges[place], counts[rows[edge]] = cols[edge], edge, place + 1
+                edges[place], counts[rows[edge]] = edge, place + 1
+        # Scattered reads cost less than a second array of scattered writes would.
+        for place in range(total):
+            sources[place] = cols[edges[place]]
         for place in range(total, capacity):
             sources[place] = edges[place] = 0
         return 0
