@@ -27,6 +27,8 @@ SEAL = 0x5EA1ED  # An arbitrary number, which arithmetic on the array that holds
 LANE_COUNTS = 32, 24, 16, 8, 4, 2, 1
 PART_WORK = 2**15  # A thread claims about this many entries at a time, or fewer of a wide batch.
 ROW_COST = 4  # A row takes as long as this many entries.
+# To ask for scores ahead pays from this many columns, and for any that take more bytes than this.
+WIDE, NEAR_CACHE = 8, 2**21
 SWEEP_PART = 2**16  # A thread claims about this many of a vector's numbers at a time.
 
 _loading = threading.RLock()
@@ -53,8 +55,9 @@ def step(
     # A kernel never reads an operand that is missing, so any array can stand in for it.
     given = values, x, scale, left, plus, against, metric
     reals = [x if real is None else jnp.asarray(real, x.dtype) for real in given]
+    looks_ahead = count >= WIDE or x.size * x.dtype.itemsize > NEAR_CACHE
     y, sums, _ = _in_program(
-        ("kernels", "step", (x.dtype.name, count, values is not None)),
+        ("kernels", "step", (x.dtype.name, count, values is not None, looks_ahead)),
         [parts, rows, width, *flags],
         [*_indices(starts, order, sources), *reals],
         [ShapeDtypeStruct(shape, x.dtype) for shape in [(rows, width), (width,), (parts, width)]],

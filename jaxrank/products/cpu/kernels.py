@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from jaxrank.products.cpu.calls import ROW_COST, SEAL
+from jaxrank.products.cpu.calls import ROW_COST, SEAL, WIDE
 from jaxrank.products.cpu.machine import (
     Lanes,
     array_at,
@@ -29,19 +29,20 @@ BLOCK = 32  # This many terms are added plainly, in fours. Longer sums are compe
 WINDOW = 1024  # Rows are sorted within runs of this many, so that neighbours stay close.
 LENGTHS = 128  # Rows of this length or more are sorted as equals.
 # A step asks memory for scores this many entries, or this many rows, before it needs them.
-ENTRIES_AHEAD, ROWS_AHEAD = 64, 8
+ENTRIES_AHEAD, ROWS_AHEAD = 96, 8
 
 inlined = register_jitable(forceinline=True)
 
 
-def step(dtype: str, count: int, weighted: bool) -> Kernel:
+def step(dtype: str, count: int, weighted: bool, looks_ahead: bool) -> Kernel:
     """The product and its `Update`, in which each part of the rows has its own column sums.
 
-    It works on strips of `count` columns, of which the last may overlap the one before.
+    It works on strips of `count` columns, of which the last may overlap the one before. If it
+    `looks_ahead`, it asks memory for scores before it needs them.
     """
     real = np.dtype(dtype).type
     lanes = Lanes(numba.from_dtype(np.dtype(dtype)), count)
-    looks_ahead = count >= 8
+    is_wide = count >= WIDE
 
     @inlined
     def term(entries: tuple, at: int) -> Lanes:
@@ -114,13 +115,11 @@ def step(dtype: str, count: int, weighted: bool) -> Kernel:
                 if seal == SEAL:
                     row = np.int64(order[i])
                     start, end = np.int64(starts[i]), np.int64(starts[i + 1])
-                if looks_ahead:
+                if is_wide:
                     later = np.int64(order[min(i + ROWS_AHEAD, last - 1)])
                     prefetch(y, later * width + column, lanes)
                     if plus_rows:
                         prefetch(plus, later * plus_stride + column, lanes)
-                elif ahead:
-                    prefetch(x, sources[start + ahead - 1] * width + column, lanes)
                 if end - start <= BLOCK:
                     score = short_sum(entries, start, end)
                 else:
@@ -246,7 +245,7 @@ def index() -> Kernel:
             total += length
         starts[row_count], starts[row_count + 1] = total, SEAL
         for edge in range(capacity):
-            later = rows[min(edge + ENTRIES_AHEAD // 4, capacity - 1)]
+            later = rows[min(edge + 2 * ROWS_AHEAD, capacity - 1)]
             if later < row_count:
                 prefetch(edges, counts[later], one)
             if rows[edge] < row_count and cols[edge] < col_count:
