@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from experiments.benchmark import files, mkl, scale, survey
+from experiments.benchmark import files, mkl, process, scale, survey
 from experiments.benchmark.__main__ import main as benchmark
 from jaxrank.cli.demo import southern_women
 from tests import dense
@@ -51,6 +51,14 @@ def test_the_benchmarks_of_scale_and_of_cliffs(tmp_path):
         module.main(["--quick", "--output", str(tmp_path)])
     assert pd.read_csv(tmp_path / "scale.csv")["gradient's error"].max() < 1e-5
     assert pd.read_csv(tmp_path / "survey.csv").call.tolist() == ["birank, eager", "a long path"]
+
+
+@pytest.mark.slow
+def test_the_benchmark_of_a_whole_process(tmp_path):
+    process.main(["--quick", "--output", str(tmp_path)])
+    found = pd.read_csv(tmp_path / "process.csv", index_col="measure").value
+    assert 1 <= found["after 4 graphs, compilations"] <= 4
+    assert found.filter(like="first call").gt(0).sum() == 3
 
 
 @pytest.mark.slow

@@ -64,8 +64,8 @@ def measure(
 
     ours: list[str | Path] = ["-m", "jaxrank", "pagerank", source, "--output", ranking]
     contenders: dict[str, list[str | Path]] = {
+        "jaxrank, empty cache": ours,
         "jaxrank": ours,
-        "jaxrank, second run": ours,
         "pandas and igraph": ["-c", IGRAPH, source, ranking],
         "networkx": ["-c", NETWORKX, source, ranking],
     }
@@ -73,7 +73,7 @@ def measure(
     for number in range(rounds):
         for name, arguments in contenders.items():
             once_is_enough = name == "networkx" and edges > 10**6 and number
-            if name in skipped or once_is_enough or ("second" in name and edges > 1000):
+            if name in skipped or once_is_enough:
                 continue
             seconds, memory = run(arguments, folder / f"cache-{edges}-{number}")
             found = pd.read_csv(ranking, index_col="node").score[nodes]
@@ -100,7 +100,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     with tempfile.TemporaryDirectory() as folder:
         records = [x for size in sizes for x in measure(size, rounds, options.skip, Path(folder))]
     table = pd.DataFrame(records).groupby(["edges", "contender"], sort=False).median()
-    table["over jaxrank"] = table.seconds / table.seconds.groupby("edges").transform("first")
+    table["over jaxrank"] = table.seconds.div(table.seconds.xs("jaxrank", level=1), level=0)
     table.to_csv(in_folder(options.output, "files.csv"))
     print(table.to_string(float_format="{:.3g}".format))
 

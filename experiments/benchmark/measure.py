@@ -86,12 +86,12 @@ def timed(call: Callable[[], Any]) -> tuple[Any, float]:
     return call(), time.perf_counter() - start
 
 
-def burst(call: Callable[[], Any]) -> float:
+def burst(call: Callable[[], Any], average: Callable[[list[float]], Any] = median) -> float:
     time.sleep(PAUSE_SECONDS)
     times = [timed(call)[1]]
     while sum(times) < BURST_SECONDS:
         times.append(timed(call)[1])
-    return median(times)
+    return average(times)
 
 
 def _profiled(call: Callable[[], Any]) -> tuple[float, float]:

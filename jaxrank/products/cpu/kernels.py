@@ -78,7 +78,8 @@ def step(dtype: str, count: int, weighted: bool, looks_ahead: bool) -> Kernel:
     def kernel(address: int, part: int) -> int:
         buffers = array_at(address, np.int64)
         sizes = array_at(buffers[0], np.int32)
-        parts, rows, width = sizes[0], sizes[1], sizes[2]
+        # A width that is known to be 1 spares each entry a multiplication.
+        parts, rows, width = sizes[0], sizes[1], 1 if count == 1 else sizes[2]
         has_left, plus_rows, against_width, has_metric = sizes[3], sizes[4], sizes[5], sizes[6]
         starts, order = array_at(buffers[1], np.uint32), array_at(buffers[2], np.uint32)
         sources, values = array_at(buffers[3], np.uint32), array_at(buffers[4], real)
