@@ -22,6 +22,9 @@ METADATA_EXTENSION = 1
 FLOAT64 = 12
 HUGE_PAGE = 2**21
 HUGE_PAGE_ADVICE = getattr(mmap, "MADV_HUGEPAGE", 0)  # Only Linux has it.
+# The caller looks this many times for the last parts to end, which is about as long as a part takes,
+# before it naps. To give up a busy core any sooner would cost it milliseconds in every call.
+PATIENCE, NAP_MICROSECONDS = 30_000, 20
 WORD, ENUM = np.int64, np.int32  # A word is a pointer or a size.
 
 
@@ -73,7 +76,7 @@ _BUFFERS, _SIZES = _JOB.itemsize, tuple(x.itemsize for x in (SCHEDULE, NUM_THREA
 _calloc = types.ExternalFunction("calloc", types.int64(types.int64, types.int64))
 _free = types.ExternalFunction("free", types.void(types.int64))
 _madvise = types.ExternalFunction("madvise", types.int32(types.int64, types.int64, types.int32))
-_yield = types.ExternalFunction("sched_yield", types.int32())
+_usleep = types.ExternalFunction("usleep", types.int32(types.int32))
 
 
 def helper() -> Callable[[int], int]:
@@ -107,8 +110,11 @@ def handler() -> Callable[[int, int, int], int]:
             _call_helpers(frame, job, helper)
         _work(job)
         # Only parts that have begun are waited for, so a busy pool cannot hold the call up.
+        looks = 0
         while fetch_add(job + _FINISHED, 0) < parts:
-            _yield()
+            looks += 1
+            if looks > PATIENCE:
+                _usleep(np.int32(NAP_MICROSECONDS))
         call(kernel, (job + _BUFFERS, -1))
         _leave(job)
         return 0
