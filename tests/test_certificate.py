@@ -180,3 +180,12 @@ def test_a_traced_alpha_that_is_narrower_than_the_solve(dtype):
     alpha = jax.numpy.asarray(0.1, "bfloat16" if dtype == "float32" else "float32")
     solution = jax.jit(lambda alpha: jr.solve(np.ones((1, 1), dtype), [1], None, alpha))(alpha)
     dense.assert_certified(solution, np.array([1, float(alpha)]) / (1 + float(alpha)), 1e-5)
+
+
+def test_the_steps_do_not_depend_on_the_units_of_the_weights():
+    W = random_graph(np.random.default_rng(0), (60, 60), density=0.05).astype("f4")
+    steps = [
+        jr.propagate(W * unit, np.eye(60, 4, dtype="f4"), 0.95, "walk").iterations.max()
+        for unit in np.float32([1, 1e4, 1e-8, 1e20, 1e-20])
+    ]
+    assert max(steps) <= steps[0] + 3

@@ -149,11 +149,32 @@ def test_export_for_every_platform(traced, normalize):
 
 
 @pytest.mark.slow
-def test_larger_graphs_of_like_size_share_their_code():
+def test_a_batch_of_more_than_two_billion_scores_lowers():
+    graph, priors = (
+        jr.prepare(scipy.sparse.eye_array(2**20)),
+        jax.ShapeDtypeStruct((2**20, 2048), "f4"),
+    )
+    assert jax.jit(jr.pagerank).lower(graph, priors).out_info.scores.shape == priors.shape
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["Auto", "Explicit"])
+def test_a_wide_batch_that_is_split_over_devices(kind):
+    mesh = jax.make_mesh((2,), ("priors",), (jax.sharding.AxisType[kind],))
+    W, priors = np.ones((3, 3), "f4") - np.eye(3), np.random.default_rng(0).random((3, 160), "f4")
+    split = jax.device_put(priors, jax.NamedSharding(mesh, jax.P(None, "priors")))
+    expected = dense.propagate(W, priors, 0.85, "walk")
+    dense.assert_certified(jr.propagate(W, split, normalize="walk"), expected, 1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sizes", [(3100, 4000), (65_600, 69_000)])
+def test_larger_graphs_of_like_size_share_their_code(sizes):
     rng = np.random.default_rng(4)
     with recorded("backend_compile") as compiled:
-        for size in rng.integers(3100, 4000, 12):
-            W = scipy.sparse.random_array((size, size), density=rng.uniform(2, 9) / size, rng=rng)
+        for size in rng.integers(*sizes, 8):
+            degree = rng.uniform(2, 9) if size < 10**4 else 3
+            W = scipy.sparse.random_array((size, size), density=degree / size, rng=rng)
             expected = reference.pagerank(W.tocsr(), np.ones(size) / size, 0.85)
             dense.assert_certified(jr.pagerank(W.astype("f4")), expected, 1e-5)
     assert 1 <= compiled.count({"fun_name": "jit(_walk)"}) <= 2

@@ -77,6 +77,7 @@ def stray(row, col):
         ({"tol": -1}, "tol must be at least 0, but is -1"),
         ({"max_iter": 2.5}, "max_iter must be a whole number, but is 2.5"),
         ({"init": ONES}, "init must be a Solution or a pair"),
+        ({"init": (ONES, None)}, "init must be a Solution or a pair"),
         ({"init": (ONES, ONES[:2])}, "init[1] must have shape (3,)"),
         ({"init": (ONES, np.ones((3, 2)))}, "the batch sizes differ"),
         ({"init": (ONES * np.nan, ONES)}, "init[0] must be finite"),

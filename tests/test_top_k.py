@@ -12,6 +12,7 @@ from jax.experimental.sparse import BCOO
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxrank as jr
+from jaxrank.batch.select import select
 from tests import dense
 from tests.graphs import CHAIN, PATH, random_graph
 from tests.test_compilation import recorded
@@ -79,6 +80,10 @@ def test_selection_is_a_stable_sort_without_zeros(k):
         order = [node for node in np.argsort(-row, kind="stable") if row[node]][:k]
         assert_array_equal(indices, order + [-1] * (k - len(order)))
         assert_array_equal(values, np.pad(row[order], (0, k - len(order))))
+    # An exported program, like one for an accelerator, selects without the kernel.
+    portable = jax.jit(lambda scores: select(scores, k, -np.inf))
+    found = jax.export.export(portable)(columns := scores.T.astype("f4")).call(columns)
+    assert_array_equal(found, result[:2])
 
 
 @pytest.mark.slow

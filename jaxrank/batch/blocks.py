@@ -23,6 +23,7 @@ from jaxrank.batch.job import Job
 from jaxrank.batch.select import select
 from jaxrank.graphs.graph import Graph, matrix_of
 from jaxrank.products.meshes import on_each_device, split_over
+from jaxrank.products.sweeps import sweep
 from jaxrank.products.tiles import tile_width
 
 TILES_PER_BLOCK = 32  # By default, each device gets this many tiles in a block.
@@ -120,11 +121,14 @@ class Blocks:
             barred = barred.at[exclude[1]].add(exclude[2].astype(jnp.int32))
         scores = job.model(graph, priors, job.demand(barred.max(), ticket))
         scores = scores.astype(jnp.promote_types(scores.dtype, jnp.float32))
-        failed = jnp.isnan((jnp.maximum(scores, 0) * 0).sum(axis=0))  # This finds both NaN and +∞.
-        scores = jnp.where(failed, 0, scores)
+        # This finds both NaN and +∞.
+        failed = sweep(lambda: jnp.isnan((jnp.maximum(scores, 0) * 0).sum(axis=0)))
+        # Without the barrier, XLA would keep a copy for the test while it writes the exclusions.
+        ranked, failed = lax.optimization_barrier((scores, failed))
         if exclude is not None:
-            scores = scores.at[exclude[0], exclude[1]].set(0, mode="drop")
-        return *select(scores, job.k, job.threshold), failed
+            ranked = ranked.at[exclude[0], exclude[1]].set(0, mode="drop")
+        indices, best = select(ranked, job.k, job.threshold)
+        return jnp.where(failed[:, None], -1, indices), jnp.where(failed[:, None], 0, best), failed
 
     def _send(self, start: int) -> list[Tiled | None]:
         """Put a block's priors and exclusions on the devices."""

@@ -22,7 +22,7 @@ from jaxrank.graphs.graph import Graph, ends_of, is_labelled, matrix_of, side_la
 from jaxrank.graphs.labels import Labels, Side
 from jaxrank.graphs.preparing import MatrixLike, as_graph_on_device
 from jaxrank.learning.layer import Layer, Model, as_model, is_coupled
-from jaxrank.rankers.demands import Demand, demanding
+from jaxrank.rankers.demands import Demand, Request, demanding
 
 
 @dataclass(frozen=True)
@@ -42,16 +42,16 @@ class Job:
         """The model, with a demand on its solves. It is jitted, so that it is traced once."""
 
         def score(graph: Graph, priors: Array, demand: Demand) -> Array:
-            with demanding(demand) as tolerances:
+            with demanding(demand) as requests:
                 scores = self.eager_model(graph, priors)
-            self.tolerances.extend(tol for tol in tolerances if isinstance(tol, float))
+            self.requests[:] = requests
             return scores
 
         return jax.jit(score)
 
     @cached_property
-    def tolerances(self) -> list[float]:
-        """The tolerances that the model gives its solves, once it has been traced."""
+    def requests(self) -> list[Request]:
+        """What the model asks of its solves, once it has been traced."""
         return []
 
     def demand(self, excluded: int | Array = 0, ticket: Array | None = None) -> Demand:

@@ -104,5 +104,7 @@ def _compare(blocks: Blocks, stored: TopK, is_marked: bool) -> Match:
     if (gaps <= np.minimum(slack, TIE * np.abs(fresh.scores))).all():
         return Match.SAME
     sizes = np.abs(scores).sum(axis=1, keepdims=True, where=np.isfinite(scores))
-    slack = slack[:count] + max([*job.tolerances, UNMARKED_TOL]) * sizes
+    slack = (
+        slack[:count] + max([*(request.tol or 0 for request in job.requests), UNMARKED_TOL]) * sizes
+    )
     return Match.OUTDATED if (gaps[:count] <= slack).all() else Match.OTHER_MODEL

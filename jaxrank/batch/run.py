@@ -16,6 +16,7 @@ from jaxrank.batch.blocks import Blocks
 from jaxrank.batch.exclusions import Exclude
 from jaxrank.batch.folder import Folder
 from jaxrank.batch.job import Job, define_job
+from jaxrank.batch.low_rank import with_low_rank_if_it_pays
 from jaxrank.batch.resume import is_writer, open_job
 from jaxrank.errors import ConvergenceError
 from jaxrank.graphs.aligning import NodeValues
@@ -136,6 +137,7 @@ def top_k_blocks(
     job = define_job(model, graph, seeds, k, exclude, side, scored, threshold, skip_unknown)
     if mesh is not None and matrix_of(job.graph).mesh is not None:
         raise ValueError("graph is already split over a mesh, which it uses by itself; drop mesh")
+    job = with_low_rank_if_it_pays(job)
     mesh = None if mesh is None else as_auto_mesh(mesh)
     if folder is None:
         return _stream(_compiled(Blocks(job, block_size, mesh)), None, set(), allow_failed)

@@ -3,9 +3,11 @@
 import math
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array, ShapeDtypeStruct, lax
 
 from jaxrank.base.tracing import standard_promotion
+from jaxrank.products.cpu import calls
+from jaxrank.products.platforms import Forms
 
 
 @standard_promotion
@@ -14,6 +16,12 @@ def select(scores: Array, k: int, threshold: float) -> tuple[Array, Array]:
 
     A score of 0, or under `threshold`, is not ranked, and slots left over hold −1 and 0.
     """
+    results = tuple(ShapeDtypeStruct((scores.shape[1], k), x) for x in (jnp.int32, scores.dtype))
+    indices, best = _select(results, scores, jnp.asarray(threshold, scores.dtype), k=k)
+    return indices, best
+
+
+def _portable_select(scores: Array, threshold: Array, k: int) -> tuple[Array, Array]:
     nodes, batch = scores.shape
     ranked = jnp.where((scores != 0) & (scores >= threshold), scores, -jnp.inf)
 
@@ -29,3 +37,6 @@ def select(scores: Array, k: int, threshold: float) -> tuple[Array, Array]:
     filled = best > -jnp.inf
     indices = jnp.take_along_axis(members, places, axis=1)
     return jnp.where(filled, indices, -1), jnp.where(filled, best, 0)
+
+
+_select = Forms(calls.select, _portable_select)

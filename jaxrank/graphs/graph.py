@@ -3,6 +3,7 @@
 The class has only what users call. The other layers reach the rest by the functions below it.
 """
 
+from collections import deque
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,11 +17,12 @@ from jax.experimental.sparse import BCOO
 from jax.typing import ArrayLike
 
 from jaxrank.base.arrays import AnyArray, as_real_array, concrete, float_dtype, is_traced, resize
-from jaxrank.base.checks import as_vectors, check_choice
+from jaxrank.base.checks import as_count, as_vectors, check_choice
 from jaxrank.base.tracing import standard_promotion
 from jaxrank.graphs.aligning import NodeValues, aligned, carries_labels, is_pandas
 from jaxrank.graphs.entries import check_weights
 from jaxrank.graphs.labels import Labels, Side
+from jaxrank.graphs.low_rank import RANK, with_bases
 from jaxrank.products.indexing import stored_weights, with_degrees
 from jaxrank.products.matrix import Matrix
 from jaxrank.products.multiply import for_multiplying, multiply
@@ -163,7 +165,8 @@ class Graph:
             weights: Non-negative, of shape (nnz,), in the order of `indices`.
 
         Returns:
-            A graph that shares this one's index. It is not assumed to be symmetric.
+            A graph that shares this one's index. It is not assumed to be symmetric, and it drops
+            the vectors of `with_low_rank`.
 
         Example:
             >>> jr.prepare([[1, 0], [0, 1]]).with_weights([2, 3]).to_bcoo().todense().tolist()
@@ -181,11 +184,39 @@ class Graph:
         check_weights("weights", matrix.rows, matrix.cols, given)
         known = None if is_traced(given) else concrete(given)
         stored = stored_weights(given if known is None else known, len(matrix.rows))
-        matrix = replace(matrix, weights=stored, degrees=None, symmetric=False)
+        matrix = replace(matrix, weights=stored, degrees=None, symmetric=False, bases=(None, None))
         # Weights that the host could not check are left for each solve to check.
         if not is_traced(matrix) and known is not None:
             matrix = with_degrees(matrix)
         return replace(self, _matrix=matrix, dtype=given.dtype)
+
+    def with_low_rank(self, rank: int = RANK) -> Self:
+        """Find the top singular vectors, from which later solves start and take fewer steps.
+
+        They serve every α and prior, and gradients too, in `solve` and `birank`, and on a symmetric
+        graph in `pagerank` and `propagate`. The normalisation must be "symmetric", "walk" or
+        "mean". A solve uses them only if that should be quicker, and its bound is as true as ever.
+
+        Args:
+            rank: How many to find.
+
+        Returns:
+            A graph that shares this one's arrays.
+
+        Example:
+            >>> graph = jr.prepare([[1, 1, 0], [0, 1, 1]]).with_low_rank()
+            >>> print(*(f"{x:.3f}" for x in jr.birank(graph, [1, 0]).cols))
+            0.233 0.230 0.092
+        """
+        check_single("graph", self)
+        rank = as_count("rank", rank)
+        if not can_have_low_rank(self):
+            raise ValueError(
+                "with_low_rank needs a graph on one device whose entries and weights are known; "
+                "call it outside jit and grad, on a graph that is not split"
+            )
+        with jax.ensure_compile_time_eval():
+            return replace(self, _matrix=deque(with_bases(self._matrix, rank), 1).pop())
 
     def to_bcoo(self) -> BCOO:
         """Convert to JAX's own sparse type.
@@ -209,6 +240,10 @@ def matrix_of(graph: Graph) -> Matrix:
 def with_matrix(graph: Graph, matrix: Matrix) -> Graph:
     """The same graph, with its entries stored in another way or another place."""
     return replace(graph, _matrix=matrix)
+
+
+def can_have_low_rank(graph: Graph) -> bool:
+    return not is_traced(graph) and graph._matrix.degrees is not None and not graph._matrix.mesh
 
 
 def is_stacked(graph: Graph) -> bool:

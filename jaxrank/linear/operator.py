@@ -95,9 +95,10 @@ class Operator:
         blocks: One for each equation.
         norm: The norm in which it should contract most. Any known gains are in this one.
         is_self_adjoint: A trip through the blocks is self-adjoint under `metric`.
-        is_symmetric: But for its dampings, it equals its transpose, or did before it was rescaled.
+        is_symmetric: But for its dampings, and for any rescaling, it equals its transpose.
         is_balanced: Each block is one term, whose factors are positive and far from overflow even
             when they are multiplied together.
+        is_rescaled: It came from `rescaled`.
     """
 
     blocks: tuple[Block, ...]
@@ -105,6 +106,7 @@ class Operator:
     is_self_adjoint: bool = field(default=False, metadata={"static": True})
     is_symmetric: bool = field(default=False, metadata={"static": True})
     is_balanced: bool = field(default=False, metadata={"static": True})
+    is_rescaled: bool = field(default=False, metadata={"static": True})
 
     @property
     def lengths(self) -> list[int]:
@@ -115,6 +117,11 @@ class Operator:
     def is_mirrored(self) -> bool:
         """It has two blocks, and the second is a multiple of the transpose of the first."""
         return self.is_symmetric and len(self.blocks) == 2
+
+    @property
+    def suits_low_rank(self) -> bool:
+        """A scale on each node would make it the symmetric normalisation of its matrix."""
+        return self.is_balanced and self.is_self_adjoint
 
     @property
     def T(self) -> Self:
@@ -170,14 +177,12 @@ class Operator:
             return replace(block, terms=(Term(left, matrix, None),))
 
         blocks = tuple(map(moved, self.blocks, known := cast(list[Array], factors)))
-        return replace(self, blocks=blocks), known
+        return replace(self, blocks=blocks, is_rescaled=True), known
 
     def metric(self) -> Array | None:
-        """The weight of each node of the first block in an inner product, or None for ones."""
+        """The weights of the first block's nodes that make a trip self-adjoint. None is ones."""
         left, right = self.blocks[0].terms[0].left, self.blocks[-1].terms[0].right
-        if not (self.is_self_adjoint or self.is_balanced):
-            return None
-        if self.is_symmetric and right is not None:
+        if self.is_symmetric and not self.is_rescaled:
             return None
         if left is None:
             return right

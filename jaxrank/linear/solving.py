@@ -11,6 +11,7 @@ from jax.custom_derivatives import SymbolicZero
 
 from jaxrank.base.tracing import PyTree, standard_promotion
 from jaxrank.linear.contraction import certify
+from jaxrank.linear.low_rank import low_rank_of
 from jaxrank.linear.operator import Operator
 from jaxrank.loops.certificate import Certificate
 from jaxrank.loops.driver import iterate
@@ -87,11 +88,13 @@ def _iterate_in_tiles(system: System, task: _Task) -> Outcome:
     # The paper's plain iteration updates both blocks from the step before.
     eliminate = not method.is_plain or len(priors) == 1
 
+    low_rank = None if method.is_plain or task.init else low_rank_of(operator)
+
     # Each tile is solved from start to finish, so that nothing else is as large as the batch.
     def solve_tile(
         priors: Sequence[Array], init: Sequence[Array] | None, floor: Array | None, status: Array
     ) -> Outcome:
-        equations = Equations(operator, priors, certificate, eliminate)
+        equations = Equations(operator, priors, certificate, eliminate, low_rank)
         return iterate(equations, shares, method, replace(goal, floor=floor), init, status)
 
     width = tile_width(max(operator.lengths))

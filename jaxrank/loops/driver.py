@@ -6,6 +6,7 @@ own residual decides only when to look, so its drift cannot reach the bound. One
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -49,8 +50,8 @@ def iterate(
         floor=None if goal.floor is None else goal.floor / scale,
     )
     right_side = equations.right_side(has_second=(scaled.sizes[-1] != 0).any())
-    start = None if init is None else _plausible(equations, scaled, init)
-    first = _begin(equations, scaled, right_side, start, goal, status, kind.is_plain)
+    start, images = _start(equations, scaled, right_side, init)
+    first = _begin(equations, scaled, right_side, start, images, goal, status, kind.is_plain)
 
     searched = equations.rescaled()
     method, first_target = kind(searched), _first_target(searched, goal, scaled, right_side)
@@ -68,6 +69,25 @@ def iterate(
     return outcome._replace(blocks=[sweep(restored, block) for block in last.blocks])
 
 
+def _start(
+    equations: Equations, scaled: Scaled, right_side: Array, init: Sequence[Array] | None
+) -> tuple[Array | None, Array]:
+    """The first iterate, or None for 0, and where a plain step would take it."""
+
+    def with_images(x: Array) -> tuple[Array, Array]:
+        return x, equations.join(equations.complete(x))
+
+    if init is not None:
+        return with_images(_plausible(equations, scaled, init))
+    if (low_rank := equations.low_rank) is None:
+        return None, right_side
+    return lax.cond(
+        low_rank.pays,
+        lambda: with_images(low_rank.start(right_side)),
+        lambda: (jnp.zeros_like(right_side), right_side),
+    )
+
+
 def _plausible(equations: Equations, scaled: Scaled, init: Sequence[Array]) -> Array:
     """A start that is larger than any solution could be is worse than none, so it becomes 0."""
     certificate, init = equations.certificate, [x / scaled.scale for x in init]
@@ -80,16 +100,16 @@ def _begin(
     scaled: Scaled,
     right_side: Array,
     start: Array | None,
+    images: Array,
     goal: Goal,
     status: Array,
     is_plain: bool,
 ) -> Round:
     """The state before the first round."""
     certificate = equations.certificate
-    images = right_side if start is None else equations.join(equations.complete(start))
     cancelled = False if goal.cancelled is None else goal.cancelled(0 * status.max())
 
-    def begin() -> Round:
+    def begin() -> dict[str, Any]:
         residual = images if start is None else images - start
         error = certificate.joint(errors := equations.errors(residual))
         hopeless = allowance(error.dtype) > WIDEST_TOL * (1 - certificate.cycle_gain)
@@ -97,28 +117,25 @@ def _begin(
         finite = jnp.isfinite(certificate.joint(scaled.sizes))
         known = jnp.where(finite, known, Status.BAD_INPUT).astype(jnp.int32)
         is_open = (known == Status.UNFINISHED) & ~jnp.asarray(cancelled)
-        return Round(
-            x=scaled.scale,  # This and the blocks are filled in below.
-            blocks=(),
-            residual=residual,
-            unit=jnp.ones_like(error) if goal.is_deep else None,
-            errors=errors,
-            target=jnp.zeros_like(error),
-            pace=PACE_SLACK * error,
-            plain=jnp.zeros_like(finite),
-            open=is_open,
+        return {
+            "residual": residual,
+            "unit": jnp.ones_like(error) if goal.is_deep else None,
+            "errors": errors,
+            "target": jnp.zeros_like(error),
+            "pace": PACE_SLACK * error,
+            "plain": jnp.zeros_like(finite),
+            "open": is_open,
             # The step that the certificate takes is plain iteration's last one, and counts as such.
-            steps=(is_open & is_plain).astype(jnp.int32),
-            bound=jnp.full_like(error, jnp.inf),
-            status=known,
-            number=jnp.int32(1),
-        )
+            "steps": (is_open & is_plain).astype(jnp.int32),
+            "bound": jnp.full_like(error, jnp.inf),
+            "status": known,
+        }
 
-    # Nothing reads these scores before the first round has replaced them.
+    # Nothing reads these scores before the first round has written over them.
     pairs = zip(equations.operator.lengths, scaled.sizes, strict=True)
-    blocks = [filled((length, len(status)), anything) for length, anything in pairs]
+    blocks = [filled((length, len(status)), size) for length, size in pairs]
     # Counted from the right side, the first round's correction is what has spread.
-    return sweep(begin)._replace(x=right_side, blocks=blocks)
+    return Round(x=right_side, blocks=blocks, number=jnp.int32(1), **sweep(begin))
 
 
 def _first_target(equations: Equations, goal: Goal, scaled: Scaled, right_side: Array) -> Target:

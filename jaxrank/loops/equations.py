@@ -7,7 +7,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrank.loops.certificate import Certificate
-from jaxrank.products.sweeps import filled
+from jaxrank.loops.low_rank import LowRank
+from jaxrank.products.sweeps import filled, sweep
+
+CAUTION = 1.3  # A low-rank start may leave this many times the gain that it seems to.
 
 
 class Operator(Protocol):
@@ -43,6 +46,7 @@ class Equations(NamedTuple):
         certificate: The proof that M contracts.
         eliminate: Iterate the first block, and compute any second from it. Otherwise the two are
             stacked and iterated together.
+        low_rank: Any eigenvectors to start from.
         factors: In `rescaled` equations, what each node's entry in a vector has been multiplied by.
     """
 
@@ -50,12 +54,13 @@ class Equations(NamedTuple):
     sources: Sequence[Array]
     certificate: Certificate
     eliminate: bool
+    low_rank: LowRank | None = None
     factors: Array | None = None
 
     def rescaled(self) -> "Equations":
-        """The same matrix in the coordinates that it multiplies fastest in. They have no sources.
+        """The same matrix in the coordinates that it multiplies fastest in.
 
-        Norms are still those of the scores.
+        They serve only to multiply, and to take norms, which are still those of the scores.
         """
         operator, factors = self.operator.rescaled()
         joined = None if factors is None else self.join(factors)[:, None]
@@ -66,6 +71,13 @@ class Equations(NamedTuple):
 
     def from_scores(self, x: Array) -> Array:
         return x if self.factors is None else x * self.factors
+
+    def metric_of_scores(self) -> Array | None:
+        """Weights that give the scores' own inner product, times a number that averts overflow."""
+        if (factors := self.factors) is None:
+            return None
+        middle = sweep(lambda: jnp.sqrt(factors.min(axis=0)) * jnp.sqrt(factors.max(axis=0)))
+        return sweep(lambda: middle / factors / factors)[:, 0]
 
     def join(self, blocks: Sequence[Array]) -> Array:
         """The vector that is iterated, from the blocks."""
@@ -122,7 +134,7 @@ class Equations(NamedTuple):
             positive = self._replace(sources=[abs(source) for source in self.sources])
             return self.join(positive.complete(abs(x)))
 
-        return lax.cond(signed, without_signs, lambda: x)
+        return lax.cond(signed, without_signs, lambda: filled(x.shape, x))
 
     def least_spreads(self, direct: Array, gained: Array) -> list[Array]:
         """How much has come over edges in each block, if the iterate is the right side + `gained`.
@@ -136,9 +148,15 @@ class Equations(NamedTuple):
             return sizes
         return [self.certificate.joint([direct, *sizes]), sizes[0] / jnp.where(gain > 0, gain, 1)]
 
-    def relaxation(self) -> tuple[Array | float, Array]:
-        """The best multiple of a residual to add to an iterate, and how much that shrinks it."""
+    def relaxation(self, is_first_round: Array) -> tuple[Array | float, Array]:
+        """The best multiple of a residual to add to an iterate, and how much that shrinks it.
+
+        After a low-rank start that is only an estimate, and if it is wrong another round follows.
+        """
         gain = self.certificate.cycle_gain
+        if self.low_rank is not None:
+            rest = jnp.minimum(CAUTION * self.low_rank.rest, 1)
+            gain *= jnp.where(is_first_round & self.low_rank.pays, rest, 1)
         if self.operator.is_mirrored:
             # A matrix times its transpose has no negative eigenvalue, so a longer step is safe.
             return 2 / (2 - gain), gain / (2 - gain)

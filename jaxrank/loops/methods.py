@@ -29,9 +29,10 @@ class Method:
     multiplications: ClassVar[int] = 1  # A step multiplies by the matrix this many times.
     is_plain: ClassVar[bool] = False  # It is plain iteration, so it cannot fall behind that.
 
-    def __init__(self, equations: Equations) -> None:
-        self.multiply, self.metric = equations.multiply, equations.operator.metric()
-        self._weights = None if self.metric is None else self.metric[:, None]
+    def __init__(self, equations: Equations, metric: Array | None = None) -> None:
+        """`metric` is the weight of each node in an inner product."""
+        self.multiply, self.metric = equations.multiply, metric
+        self._weights = None if metric is None else metric[:, None]
 
     def start(self, residual: Array) -> Memory:
         return ()
@@ -53,7 +54,7 @@ class Method:
         raise NotImplementedError
 
     def energy(self, x: Array) -> Array:
-        """The squared length of each column, with each node weighted by the operator's metric."""
+        """The squared length of each column, with each node weighted by the metric."""
         return _dot(x if self._weights is None else self._weights * x, x)
 
 
@@ -78,6 +79,9 @@ class Power(Method):
 
 class ConjugateGradients(Method):
     """For a system that is self-adjoint under the operator's metric."""
+
+    def __init__(self, equations: Equations) -> None:
+        super().__init__(equations, equations.operator.metric())
 
     def start(self, residual: Array) -> Memory:
         return residual, self.energy(residual)
@@ -107,10 +111,10 @@ class BiCGSTAB(Method):
     multiplications = 2
 
     def __init__(self, equations: Equations) -> None:
-        super().__init__(equations)
+        super().__init__(equations, equations.metric_of_scores())
         # The usual shadow vector is the first residual, which breaks down at once on a seed that no
         # walk returns to. This one is positive and has no pattern.
-        noise = _noise(equations.operator.lengths[0]).astype(equations.sources[0].dtype)
+        noise = _noise(equations.operator.lengths[0]).astype(equations.certificate.cycle_gain.dtype)
         self.shadow = equations.as_scores(noise[:, None] / 2**16 + 0.25)
 
     def start(self, residual: Array) -> Memory:

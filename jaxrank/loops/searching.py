@@ -46,7 +46,7 @@ def correct(
     """
     certificate, max_iter = equations.certificate, jnp.asarray(goal.max_iter)
     # Adding the last residual is a step that needs no product.
-    bonus, shrinkage = (0, 1) if method.is_plain else equations.relaxation()
+    bonus, shrinkage = (0, 1) if method.is_plain else equations.relaxation(start.number == 1)
 
     def next_lengths(
         going: Array, errors: Sequence[Array], move: Array | None, steps: Array
@@ -61,7 +61,9 @@ def correct(
     def begin(residual: Array) -> _Search:
         move = jnp.where(start.number == 1, (0 if init is None else init) - start.x, 0)
         residual, move = equations.from_scores(residual), equations.from_scores(move)
-        forced = next_lengths(start.open, start.errors, None if init is None else move, start.steps)
+        # A start of 0 says nothing of how much spreads.
+        gained = None if init is None else jnp.where(init == 0, 0, move)
+        forced = next_lengths(start.open, start.errors, gained, start.steps)
         memory = method.start(residual)
         return _Search(residual, move, memory, start.pace, start.steps, start.plain, forced)
 

@@ -12,7 +12,7 @@ class Entries(NamedTuple):
     shape: tuple[int, int]
 
     def are_inside(self) -> bool:
-        """None is padding or a stray. This is for entries on the host, and is quicker than a mask."""
+        """None is padding or a stray. On the host this is quicker than a mask."""
         sides = zip((self.rows, self.cols), self.shape, strict=True)
         return all(not len(x) or (x.min() >= 0 and x.max() < size) for x, size in sides)
 

@@ -184,7 +184,7 @@ def with_degrees(matrix: Matrix) -> Matrix:
 def _padded(entries: Entries, nodes: tuple[int, int], capacity: int, weighted: bool) -> _Padded:
     """A copy with room for `nodes` and `capacity` entries, and with weights if `weighted`."""
     shape, capacity = (max(nodes[0], 1), max(nodes[1], 1)), max(capacity, 1)
-    padding = [] if entries.are_inside() else np.flatnonzero(entries.padding())
+    padding = np.zeros(0, int) if entries.are_inside() else np.flatnonzero(entries.padding())
     rows, cols = (shareable((capacity,), np.int32) for _ in shape)
     for copy, indices, beyond in zip((rows, cols), entries[:2], shape, strict=True):
         copy[: len(indices)] = indices

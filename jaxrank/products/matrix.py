@@ -1,7 +1,7 @@
 """A sparse matrix as compiled code sees it: indexed in both directions, and perhaps padded."""
 
 from dataclasses import dataclass, field, replace
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import jax
 from jax import Array
@@ -16,6 +16,20 @@ class Layout(Protocol):
     def weighted(self, weights: Array) -> Self: ...
 
     def multiply(self, x: Array) -> Array: ...
+
+
+class Basis(NamedTuple):
+    """The top singular vectors of one side of a matrix, once it is normalised symmetrically.
+
+    Attributes:
+        vectors: Of shape (nodes, rank).
+        values: Their eigenvalues, if the matrix is symmetric. They are 0 if it has two sides.
+        squares: The squares of their singular values.
+    """
+
+    vectors: Array
+    values: Array | None
+    squares: Array
 
 
 @jax.tree_util.register_dataclass
@@ -38,6 +52,7 @@ class Matrix:
         shape: The numbers of rows and columns.
         symmetric: It is known to equal its transpose.
         mesh: The devices that each hold a run of the entries, with layouts for that run.
+        bases: For the rows and for the columns, any singular vectors that have been found.
     """
 
     rows: Array
@@ -50,6 +65,7 @@ class Matrix:
     shape: tuple[int, int] = field(metadata={"static": True})
     symmetric: bool = field(metadata={"static": True})
     mesh: Mesh | None = field(default=None, metadata={"static": True})
+    bases: tuple[Basis | None, Basis | None] = (None, None)
 
     @property
     def T(self) -> Self:
@@ -62,6 +78,7 @@ class Matrix:
             counts=self.counts[::-1],
             degrees=self.degrees and self.degrees[::-1],
             shape=self.shape[::-1],
+            bases=self.bases[::-1],
         )
 
     def is_in_range(self) -> Array | bool:

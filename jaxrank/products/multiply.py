@@ -34,7 +34,7 @@ Operand = Any  # It is an array, or in a transpose rule the mark of one that is 
 def multiply(matrix: Matrix, x: Array) -> Array:
     """`matrix @ x`, for a matrix whose layouts hold its weights, and `x` of shape (n, batch)."""
     weights = jnp.zeros(0, x.dtype) if matrix.weights is None else matrix.weights.astype(x.dtype)
-    index = replace(matrix, weights=None, degrees=None)
+    index = replace(matrix, weights=None, degrees=None, bases=(None, None))
     return _bind(_product, weights, x, index, depth=0, laid_out=True)
 
 

@@ -4,15 +4,18 @@ On a CPU, XLA makes a separate pass for each result and each sum, and compiles e
 every size. A sweep is written in JAX like anything else, but a CPU runs it as one loop.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 from jax.core import eval_jaxpr
 from jax.extend.core import Jaxpr, Primitive
 from jax.interpreters import batching, mlir
+from jax.typing import ArrayLike, DTypeLike
 
 from jaxrank.base.tracing import PyTree
 from jaxrank.products.cpu import calls
@@ -33,13 +36,21 @@ def sweep(function: Callable[..., Results], *spent: PyTree) -> Results:
     traced, shapes = jax.make_jaxpr(function, return_shape=True)(*spent)
     jaxpr, operands = traced.jaxpr, [*traced.consts, *jax.tree.leaves(spent)]
     jaxpr = jaxpr.replace(constvars=[], invars=[*jaxpr.constvars, *jaxpr.invars])
-    results = _sweep.bind(*operands, function=jaxpr, kept=len(traced.consts))
+    results = _sweep.bind(*operands, function=jaxpr, first_spent=len(traced.consts))
     return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
 
-def filled(shape: tuple[int, int], x: Array) -> Array:
+def filled(shape: tuple[int, ...], x: Array) -> Array:
     """A new array, over which `x` is broadcast. A CPU fills it sooner this way than XLA would."""
-    return sweep(lambda: jax.numpy.broadcast_to(x, shape))
+    return sweep(lambda: jnp.broadcast_to(x, shape))
+
+
+def placeholder(shape: tuple[int, ...], dtype: DTypeLike, number: ArrayLike) -> Array:
+    """A new array that is to be written over.
+
+    Each needs a `number` of its own, or XLA would fill one and make slower copies of it.
+    """
+    return filled((math.prod(shape), 1), jnp.asarray(number, dtype)).reshape(shape)
 
 
 def per_node(function: Callable[..., Array], *vectors: Array) -> Array:
@@ -48,14 +59,14 @@ def per_node(function: Callable[..., Array], *vectors: Array) -> Array:
     return sweep(lambda: function(*columns))[:, 0]
 
 
-def _evaluate(*operands: Array, function: Jaxpr, kept: int) -> Sequence[Array]:
+def _evaluate(*operands: Array, function: Jaxpr, first_spent: int) -> Sequence[Array]:
     return eval_jaxpr(function, (), *operands)
 
 
-def _in_one_pass(*operands: Array, function: Jaxpr, kept: int) -> Sequence[Array]:
+def _in_one_pass(*operands: Array, function: Jaxpr, first_spent: int) -> Sequence[Array]:
     if (formula := formula_of(function)) is None:
-        return _evaluate(*operands, function=function, kept=kept)
-    return calls.sweep(formula, operands, kept, [x.aval for x in function.outvars])
+        return _evaluate(*operands, function=function, first_spent=first_spent)
+    return calls.compute(formula, operands, first_spent, [x.aval for x in function.outvars])
 
 
 def _lower(context: mlir.LoweringRuleContext, *operands: Any, on_cpu: bool, **params: Any) -> Any:
@@ -76,7 +87,7 @@ def _batch(
 _sweep = Primitive("sweep")
 _sweep.multiple_results = True
 _sweep.def_impl(_evaluate)
-_sweep.def_abstract_eval(lambda *_, function, kept: [x.aval for x in function.outvars])
+_sweep.def_abstract_eval(lambda *_, function, first_spent: [x.aval for x in function.outvars])
 mlir.register_lowering(_sweep, partial(_lower, on_cpu=False))
 mlir.register_lowering(_sweep, partial(_lower, on_cpu=True), platform="cpu")
 batching.fancy_primitive_batchers[_sweep] = _batch

@@ -1,7 +1,6 @@
 """Work on a few columns at a time, so that memory stays bounded whatever XLA fuses."""
 
 import itertools
-import math
 from collections.abc import Callable
 
 import jax
@@ -10,7 +9,7 @@ from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
 from jaxrank.base.tracing import PyTree, varying_alike
-from jaxrank.products.sweeps import filled
+from jaxrank.products.sweeps import placeholder
 
 LANES = 8  # A CPU's vector instructions work on this many floats.
 
@@ -84,7 +83,7 @@ def in_tiles(function: Callable[..., PyTree], width: int, *operands: PyTree) -> 
     if total <= width:
         return function(*operands)
 
-    # Equal tiles need one compilation. The last is clamped and overlaps its neighbour.
+    # Equal tiles need one compilation. The last overlaps its neighbour.
     count = -(-total // width)
     width = min(width, -(-total // (LANES * count)) * LANES)
     function = jax.jit(function)
@@ -96,7 +95,8 @@ def in_tiles(function: Callable[..., PyTree], width: int, *operands: PyTree) -> 
         )
 
     def fill(index: Array, joined: PyTree) -> PyTree:
-        start = index * width
+        # XLA would clamp this too, but not when the batch is split over devices.
+        start = jnp.minimum(index * width, total - width)
         return jax.tree.map(
             lambda whole, part: lax.dynamic_update_slice_in_dim(whole, part, start, -1),
             joined,
@@ -105,10 +105,11 @@ def in_tiles(function: Callable[..., PyTree], width: int, *operands: PyTree) -> 
 
     numbers = itertools.count()
 
-    def room(part: Array) -> Array:
-        # Were two arrays filled alike, XLA would fill one and then copy it, which is slower.
-        shape, anything = (*part.shape[:-1], total), jnp.asarray(next(numbers), part.dtype)
-        return filled((math.prod(shape), 1), anything).reshape(shape)
+    def room(part: jax.ShapeDtypeStruct) -> Array:
+        shape, number = (*part.shape[:-1], total), next(numbers)
+        if part.sharding is None or not any(part.sharding.spec):
+            return placeholder(shape, part.dtype, number)
+        return jnp.zeros(shape, part.dtype, out_sharding=part.sharding)
 
     empty = jax.tree.map(room, jax.eval_shape(function, *tile(0)))
     return lax.fori_loop(0, count, fill, varying_alike(empty, operands))

@@ -14,8 +14,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrank.base.arrays import is_traced
+from jaxrank.base.arrays import concrete, is_traced
 from jaxrank.loops.goal import Goal
+from jaxrank.rankers.arguments import Problem
+
+USUAL_ALPHA = 0.85  # An α that is traced is taken to be this.
 
 
 class Demand(NamedTuple):
@@ -32,33 +35,57 @@ class Demand(NamedTuple):
     ticket: Array | None = None
 
 
-_current: ContextVar[tuple[Demand, list[float]] | None] = ContextVar("demand", default=None)
+class Request(NamedTuple):
+    """What one of a model's solves was asked for.
+
+    Attributes:
+        tol: Its tolerance, if that was given as a number.
+        gain: The gain of two of its products, if a low-rank start could serve it.
+    """
+
+    tol: float | None
+    gain: float | None
+
+
+_current: ContextVar[tuple[Demand, list[Request]] | None] = ContextVar("demand", default=None)
 # A model may be jitted already. This is part of the key of JAX's caches, so it is traced again.
 _cache_key = jax.make_user_context(default_value=None)
 
 
 @contextmanager
-def demanding(demand: Demand) -> Iterator[list[float]]:
-    """Hold every solve inside to `demand`. The list that it gives collects their tolerances."""
-    tolerances: list[float] = []
+def demanding(demand: Demand) -> Iterator[list[Request]]:
+    """Hold every solve inside to `demand`. The list that it gives describes those solves."""
+    requests: list[Request] = []
     key = object() if is_traced(demand) else tuple(None if x is None else float(x) for x in demand)
-    token = _current.set((demand, tolerances))
+    token = _current.set((demand, requests))
     try:
         with _cache_key(key):
-            yield tolerances
+            yield requests
     finally:
         _current.reset(token)
 
 
 @contextmanager
-def taking_demand(goal: Goal) -> Iterator[tuple[Goal, Array | None]]:
+def taking_demand(problem: Problem, goal: Goal) -> Iterator[tuple[Goal, Array | None]]:
     """A solve's goal with the demand added, and the job's ticket.
 
     From here on the demand is an argument, so the solve can share its compiled code.
     """
-    demand, tolerances = _current.get() or (Demand(), [])
-    tolerances += [goal.tol] if isinstance(goal.tol, float) else []
+    demand, requests = _current.get() or (Demand(), [])
+    if demand.depth is not None:
+        tol = goal.tol if isinstance(goal.tol, float) else None
+        requests.append(Request(tol, _low_rank_gain(problem, goal)))
     floors = [x for x in (goal.floor, demand.floor) if x is not None]
     floor = reduce(jnp.minimum, floors) if floors else None
     with _cache_key(None):
         yield replace(goal, floor=floor, depth=demand.depth), demand.ticket
+
+
+def _low_rank_gain(problem: Problem, goal: Goal) -> float | None:
+    if goal.method == "power" or problem.init or problem.matrix.degrees is None:
+        return None
+    if not jax.eval_shape(Problem.system, problem)[0].operator.suits_low_rank:
+        return None
+    tables = [concrete(table) for table in problem.dampings]
+    alphas = [USUAL_ALPHA if table is None else float(table[0]) for table in tables]
+    return alphas[0] * alphas[-1]

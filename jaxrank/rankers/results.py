@@ -151,6 +151,7 @@ def as_coupled_start(
     """The `init` of two equations, as a list of two blocks."""
     if isinstance(init, Solution):
         return init._in_order_of(graph)
-    if init is not None and (not isinstance(init, tuple | list) or len(init) != 2):
+    is_pair = isinstance(init, tuple | list) and [x is not None for x in init] == [True, True]
+    if init is not None and not is_pair:
         raise ValueError(f"init must be a Solution or a pair (rows, cols), not {init!r:.80}")
     return init

@@ -62,7 +62,7 @@ def run(
     """
     key = _bounds_key(problem)
     problem = replace(problem, known=_latest_bounds.get(graph, {}).get(key, problem.known))
-    with taking_demand(goal) as (goal, ticket):
+    with taking_demand(problem, goal) as (goal, ticket):
         outcome, norm, bounds = _call_interruptibly(compiled, problem, goal, ticket)
     if key is not None and bounds is not None and not is_traced(bounds):
         _latest_bounds[graph] = {key: bounds}

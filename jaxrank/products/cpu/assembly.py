@@ -26,7 +26,7 @@ def sweep(formula: Formula) -> str:
     first = code.let(f"mul i64 %part, {part_size}")
     end = code.let(f"add i64 {first}, {part_size}")
     end = code.let(f"call i64 @llvm.smin(i64 {end}, i64 {nodes})")
-    together = 1 << max(LANES // formula.width, 1).bit_length() - 1
+    together = 1 << (max(LANES // formula.width, 1).bit_length() - 1)
     middle = code.let(f"and i64 {end}, {-together}")
     totals = code.halved(code.rows(first, middle, together, code.no_totals()), together)
     if together > 1:

@@ -5,7 +5,7 @@ import hashlib
 import math
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -21,7 +21,7 @@ from jaxrank.products.cpu.formulas import Formula, extent
 from jaxrank.products.updates import Update
 
 # It names a module of this folder and a function in it, and holds that function's arguments.
-Kernel = tuple[str, str, tuple[str | int | Formula, ...]]
+Kernel = tuple[str, str, tuple[Hashable, ...]]
 
 SEAL = 0x5EA1ED  # An arbitrary number, which arithmetic on the array that holds it would change.
 LANE_COUNTS = 32, 24, 16, 8, 4, 2, 1
@@ -57,7 +57,7 @@ def step(
     reals = [x if real is None else jnp.asarray(real, x.dtype) for real in given]
     looks_ahead = count >= WIDE or x.size * x.dtype.itemsize > NEAR_CACHE
     y, sums, _ = _in_program(
-        ("kernels", "step", (x.dtype.name, count, values is not None, looks_ahead)),
+        ("multiplying", "step", (x.dtype.name, count, values is not None, looks_ahead)),
         [parts, rows, width, *flags],
         [*_indices(starts, order, sources), *reals],
         [ShapeDtypeStruct(shape, x.dtype) for shape in [(rows, width), (width,), (parts, width)]],
@@ -65,19 +65,19 @@ def step(
     return y, sums
 
 
-def sweep(
-    formula: Formula, operands: Sequence[Array], kept: int, results: Sequence[Any]
+def compute(
+    formula: Formula, operands: Sequence[Array], first_spent: int, results: Sequence[Any]
 ) -> Sequence[Array]:
-    """Compute a formula. Its results may be written over the operands after the first `kept`."""
+    """A sweep's results, which may be written over the operands from `first_spent` on."""
     nodes, width = extent([*operands, *results])
-    part_size = 1 << (SWEEP_PART // width).bit_length() - 1
+    part_size = 1 << ((SWEEP_PART // width).bit_length() - 1)
     parts = -(-nodes // part_size)
+    spent = [i for i, x in enumerate(operands) if i >= first_spent and x.shape == (nodes, width)]
+    fresh = [j for j, x in enumerate(results) if x.shape == (nodes, width)]
+    pairs = zip(spent, fresh, strict=False)
+    # The sizes come before the operands.
+    reused = {1 + i: j for i, j in pairs if operands[i].dtype == results[j].dtype}
     shapes = [ShapeDtypeStruct(x.shape, x.dtype) for x in results]
-    spent, fresh = (
-        [i for i, x in enumerate(arrays) if x.shape == (nodes, width) and x.dtype.kind == "f"]
-        for arrays in (operands, results)
-    )
-    reused = {1 + i: j for i, j in zip([i for i in spent if i >= kept], fresh, strict=False)}
     slots = ShapeDtypeStruct((parts, len(formula.reductions), width, 2), np.uint32)
     kernel, sizes = ("assembly", "sweep", (formula,)), [parts, nodes, part_size]
     return _in_program(kernel, sizes, operands, [*shapes, slots], reused)[:-1]
@@ -88,16 +88,14 @@ def edge_dots(rows: Array, cols: Array, y: Array, x: Array) -> Sequence[Array]:
     sizes = [_parts(len(rows), x.shape[1]), len(rows), len(y), *x.shape]
     results = [ShapeDtypeStruct(rows.shape, x.dtype)]
     operands = [*_indices(rows, cols), y.astype(x.dtype), x]
-    return _in_program(("kernels", "edge_dots", (x.dtype.name,)), sizes, operands, results)
+    return _in_program(("multiplying", "edge_dots", (x.dtype.name,)), sizes, operands, results)
 
 
 def take(values: Array, places: Array) -> Sequence[Array]:
     """values[places], or 0 for a place that lies outside."""
-    sizes, results = (
-        [_parts(len(places), 1), len(places), len(values)],
-        [ShapeDtypeStruct(places.shape, values.dtype)],
-    )
-    kernel = "kernels", "take", (values.dtype.name,)
+    sizes = [_parts(len(places), 1), len(places), len(values)]
+    results = [ShapeDtypeStruct(places.shape, values.dtype)]
+    kernel = "sorting", "take", (values.dtype.name,)
     return _in_program(kernel, sizes, [values, *_indices(places)], results)
 
 
@@ -110,7 +108,7 @@ def index(rows: Array, cols: Array, shape: tuple[int, int]) -> Sequence[Array]:
     # Each direction has working space too, which is of the shape of its order.
     results = [*shapes[:4], shapes[1], *shapes[4:], shapes[5]]
     run = _on_host if isinstance(rows, np.ndarray) else _in_program
-    found = run(("kernels", "index", ()), [2, len(rows), *shape], _indices(rows, cols), results)
+    found = run(("sorting", "index", ()), [2, len(rows), *shape], _indices(rows, cols), results)
     return [*found[:4], *found[5:9]]
 
 
@@ -118,6 +116,16 @@ def index_shapes(entries: int, shape: tuple[int, int]) -> tuple[ShapeDtypeStruct
     """The shapes of the arrays that `index` gives."""
     lengths = [length for nodes in shape for length in (nodes + 2, nodes, entries, entries)]
     return tuple(ShapeDtypeStruct((length,), np.uint32) for length in lengths)
+
+
+def select(scores: Array, threshold: Array, k: int) -> Sequence[Array]:
+    """The nodes and the scores of the k best in each column, of those that are not 0 or too low."""
+    nodes, width = scores.shape
+    # Threads that took fewer columns each would read the same lines of memory.
+    sizes = [-(-width // 16), nodes, width, k]
+    results = [ShapeDtypeStruct((width, k), dtype) for dtype in (np.int32, scores.dtype)]
+    kernel = "sorting", "select", (scores.dtype.name,)
+    return _in_program(kernel, sizes, [scores, threshold], results)
 
 
 def _indices(*arrays: Array) -> Sequence[Array]:
@@ -180,7 +188,7 @@ def _registered(kernel: Kernel) -> str:
     return name
 
 
-def _address(module: str, maker: str, variant: tuple[str | int | Formula, ...] = ()) -> int:
+def _address(module: str, maker: str, variant: tuple[Hashable, ...] = ()) -> int:
     # A program for an accelerator never needs LLVM.
     from jaxrank.products.cpu.compiling import address_of
 

@@ -6,7 +6,7 @@ a file that has been damaged.
 
 import hashlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -17,16 +17,13 @@ from llvmlite import binding as llvm
 
 from jaxrank.base.atomic import whole_file
 from jaxrank.base.caches import cache_folder
-from jaxrank.products.cpu.formulas import Formula
 from jaxrank.products.cpu.instructions import ENTRY
 
 DIGEST_SIZE = hashlib.sha256().digest_size
 
-Variant = tuple[str | int | Formula, ...]
-
 
 @cache
-def address_of(module: str, maker: str, variant: Variant = ()) -> int:
+def address_of(module: str, maker: str, variant: tuple[Hashable, ...] = ()) -> int:
     """The C function that `maker(*variant)` gives, in a module of this folder."""
     key = hashlib.sha256(f"{_setting()} {module} {maker} {variant}".encode()).digest()
     path = cache_folder("kernels") / f"{maker}-{key[:16].hex()}"

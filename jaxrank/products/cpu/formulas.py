@@ -7,6 +7,7 @@ import numpy as np
 from jax.core import ShapedArray
 from jax.extend.core import Jaxpr, JaxprEqn, Literal
 
+from jaxrank.base.limits import MAX_SIZE
 from jaxrank.products.cpu.instructions import INSTRUCTIONS, REDUCTIONS, TYPES
 
 WIDEST = 256  # A row of more columns than this would be too long for the registers.
@@ -56,6 +57,8 @@ def formula_of(function: Jaxpr) -> Formula | None:
     """None if the function needs more than one pass, or a primitive that has no instruction."""
     operands = function.invars
     nodes, width = extent([x.aval for x in (*operands, *function.outvars)])
+    if width > WIDEST or nodes > MAX_SIZE:
+        return None
     values: list[Value] = []
 
     def add(operation: str, inputs: Sequence[int], aval: Any, bits: int = 0) -> int:
@@ -93,7 +96,7 @@ def formula_of(function: Jaxpr) -> Formula | None:
         results = inline(function, [add("operand", (), x.aval) for x in operands])
     except _Unsuited:
         return None
-    return Formula(tuple(values), tuple(results), width) if width <= WIDEST else None
+    return Formula(tuple(values), tuple(results), width)
 
 
 def extent(arrays: Sequence[Any]) -> tuple[int, int]:
@@ -109,10 +112,8 @@ def _type(variable: Any) -> ShapedArray:
 def _operation(equation: JaxprEqn, inputs: Sequence[Value]) -> str:
     if not inputs:
         raise _Unsuited
-    name, (source, result) = (
-        equation.primitive.name,
-        map(_type, (equation.invars[0], *equation.outvars[:1])),
-    )
+    name = equation.primitive.name
+    source, result = _type(equation.invars[0]), _type(equation.outvars[0])
     if name in REDUCTIONS:
         if source.ndim != 2 or tuple(equation.params["axes"]) != (0,) or source.dtype.kind != "f":
             raise _Unsuited

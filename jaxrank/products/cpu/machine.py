@@ -4,10 +4,14 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.typing import Signature
 from numba.extending import intrinsic, models, overload, register_model
+
+Kernel = Callable[[int, int], int]
+Pointer = np.ndarray  # It is indexed as an array is, but has no length.
 
 # An intrinsic takes the types of its arguments. It gives its signature, and a function that writes
 # its LLVM instructions.

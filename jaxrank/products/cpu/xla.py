@@ -22,7 +22,7 @@ METADATA_EXTENSION = 1
 FLOAT64 = 12
 HUGE_PAGE = 2**21
 HUGE_PAGE_ADVICE = getattr(mmap, "MADV_HUGEPAGE", 0)  # Only Linux has it.
-# The caller looks this many times for the last parts to end, which is about as long as a part takes,
+# The caller looks this many times for the last parts to end, about as long as a part takes,
 # before it naps. To give up a busy core any sooner would cost it milliseconds in every call.
 PATIENCE, NAP_MICROSECONDS = 30_000, 20
 WORD, ENUM = np.int64, np.int32  # A word is a pointer or a size.
@@ -134,7 +134,8 @@ def _ask_for_huge_pages(frame: np.record) -> None:
         for axis in range(result.rank):
             size *= array_at(result.dims, WORD)[axis]
         if size >= HUGE_PAGE:
-            first, end = result.data & -HUGE_PAGE, result.data + size + HUGE_PAGE - 1 & -HUGE_PAGE
+            first = result.data // HUGE_PAGE * HUGE_PAGE
+            end = (result.data + size + HUGE_PAGE - 1) // HUGE_PAGE * HUGE_PAGE
             _madvise(first, end - first, np.int32(HUGE_PAGE_ADVICE))
 
 

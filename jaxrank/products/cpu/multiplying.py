@@ -1,10 +1,8 @@
-"""The kernels. Each function here makes one, in the form that `xla.py` describes.
+"""The kernels that multiply. Each function here makes one, in the form that `xla.py` describes.
 
-All but `step` check every index. To do so would slow `step` by a quarter, so it checks
-only the seal that `index` put on its arrays.
+To check every index would slow `step` by a quarter, so it checks only the seal that was put on its
+arrays when they were sorted. All the other kernels check every index.
 """
-
-from collections.abc import Callable
 
 import numba
 import numpy as np
@@ -12,22 +10,18 @@ from numba.extending import register_jitable
 
 from jaxrank.products.cpu.calls import ROW_COST, SEAL, WIDE
 from jaxrank.products.cpu.machine import (
+    Kernel,
     Lanes,
+    Pointer,
     array_at,
     finite_or_zero,
     load,
-    on_stack,
     prefetch,
     spread,
     store,
 )
 
-Kernel = Callable[[int, int], int]
-Pointer = np.ndarray  # It is indexed as an array is, but has no length.
-
 BLOCK = 32  # This many terms are added plainly, in fours. Longer sums are compensated.
-WINDOW = 1024  # Rows are sorted within runs of this many, so that neighbours stay close.
-LENGTHS = 128  # Rows of this length or more are sorted as equals.
 # A step asks memory for scores this many entries, or this many rows, before it needs them.
 ENTRIES_AHEAD, ROWS_AHEAD = 96, 8
 
@@ -191,87 +185,3 @@ def _dot(a: Pointer, a_start: int, b: Pointer, b_start: int, length: int, total:
     for i in range(length):
         total += a[a_start + i] * b[b_start + i]
     return total
-
-
-def take(dtype: str) -> Kernel:
-    """Put weights in the order of a layout."""
-    real = np.dtype(dtype).type
-
-    def kernel(address: int, part: int) -> int:
-        if part < 0:
-            return 0
-        buffers = array_at(address, np.int64)
-        sizes, values = array_at(buffers[0], np.uint32), array_at(buffers[1], real)
-        places, taken = array_at(buffers[2], np.uint32), array_at(buffers[3], real)
-        parts, count, limit = np.int64(sizes[0]), np.int64(sizes[1]), sizes[2]
-        for i in range(count * part // parts, count * (part + 1) // parts):
-            taken[i] = values[places[i]] if places[i] < limit else 0
-        return 0
-
-    return kernel
-
-
-def index() -> Kernel:
-    """Sort entries by row in part 0, and by column in part 1. Any outside the shape are left out.
-
-    Nearby rows are put in order of length, so that the processor can predict where each ends.
-    """
-    one = Lanes(numba.uint32, 1)
-
-    def kernel(address: int, part: int) -> int:
-        if part < 0:
-            return 0
-        buffers = array_at(address, np.int64)
-        sizes, own = array_at(buffers[0], np.uint32), 3 + 5 * part
-        capacity, row_count, col_count = np.int64(sizes[1]), sizes[2 + part], sizes[3 - part]
-        rows, cols = array_at(buffers[1 + part], np.uint32), array_at(buffers[2 - part], np.uint32)
-        starts, order = array_at(buffers[own], np.uint32), array_at(buffers[own + 1], np.uint32)
-        sources = array_at(buffers[own + 2], np.uint32)
-        edges = array_at(buffers[own + 3], np.uint32)
-        # This holds each row's length, and later the place for its next entry.
-        counts = array_at(buffers[own + 4], np.uint32)
-
-        for row in range(row_count):
-            counts[row] = 0
-        for edge in range(capacity):
-            if rows[edge] < row_count and cols[edge] < col_count:
-                counts[rows[edge]] += 1
-        for first in range(0, row_count, WINDOW):
-            _order_by_length(counts, first, min(first + WINDOW, np.int64(row_count)), order)
-
-        total = 0
-        for i in range(row_count):
-            length = counts[order[i]]
-            starts[i] = counts[order[i]] = total
-            total += length
-        starts[row_count], starts[row_count + 1] = total, SEAL
-        for edge in range(capacity):
-            later = rows[min(edge + 2 * ROWS_AHEAD, capacity - 1)]
-            if later < row_count:
-                prefetch(edges, counts[later], one)
-            if rows[edge] < row_count and cols[edge] < col_count:
-                place = counts[rows[edge]]
-                edges[place], counts[rows[edge]] = edge, place + 1
-        # Scattered reads cost less than a second array of scattered writes would.
-        for place in range(total):
-            sources[place] = cols[edges[place]]
-        for place in range(total, capacity):
-            sources[place] = edges[place] = 0
-        return 0
-
-    return kernel
-
-
-@register_jitable
-def _order_by_length(lengths: Pointer, first: int, last: int, order: Pointer) -> None:
-    places, first_free = on_stack(LENGTHS), first
-    for length in range(LENGTHS):
-        places[length] = 0
-    for row in range(first, last):
-        places[min(lengths[row], LENGTHS - 1)] += 1
-    for length in range(LENGTHS):
-        places[length], first_free = first_free, first_free + places[length]
-    for row in range(first, last):
-        length = min(lengths[row], LENGTHS - 1)
-        order[places[length]] = row
-        places[length] += 1
