@@ -9,6 +9,8 @@ import pytest
 
 from experiments.benchmark import files, mkl, process, scale, survey
 from experiments.benchmark.__main__ import main as benchmark
+from experiments.gpu.__main__ import main as on_a_gpu
+from experiments.gpu.accounting import Program
 from jaxrank.cli.demo import southern_women
 from tests import dense
 
@@ -59,6 +61,54 @@ def test_the_benchmark_of_a_whole_process(tmp_path):
     found = pd.read_csv(tmp_path / "process.csv", index_col="measure").value
     assert 1 <= found["after 4 graphs, compilations"] <= 4
     assert found.filter(like="first call").gt(0).sum() == 3
+
+
+@pytest.mark.real_data(small=True)
+def test_the_command_for_a_gpu_runs_its_pytorch_peers_on_a_cpu(tmp_path):
+    pytest.importorskip("torch")
+    on_a_gpu(["--quick", "--no-tests", "--output", str(tmp_path)])
+    records = pd.concat(map(pd.read_csv, tmp_path.glob("*/benchmark.csv")))
+    peers = records[records.contender.isin(["PyTorch CG", "PyTorch, unrolled"])]
+    assert set(peers.job) == {"solve", "batch64", "batch1024", "top100", "training"}
+    assert (peers.error <= 1e-5).all()
+
+
+PROGRAM = """
+%gathering (a: f32[100], b: u32[10]) -> f32[10] {
+  %a = f32[100]{0} parameter(0)
+  %b = u32[10]{0} parameter(1)
+  ROOT %found = f32[10]{0} gather(%a, %b), slice_sizes={1}
+}
+
+%test (x: pred[]) -> pred[] {
+  ROOT %x = pred[] parameter(0)
+}
+
+%step (scores: f32[100], places: u32[10]) -> f32[10] {
+  %scores = f32[100]{0} parameter(0)
+  %places = u32[10]{0} parameter(1)
+  ROOT %sums = f32[10]{0} fusion(%scores, %places), kind=kLoop, calls=%gathering
+}
+
+ENTRY %main (x: f64[3]) -> f64[3] {
+  %x = f64[3]{0} parameter(0)
+  %steps = (f32[10]{0}) while(%x), condition=%test, body=%step
+  %tiles = (f32[10]{0}) while(%x), condition=%test, body=%step, c={"known_trip_count":{"n":"2"}}
+  %either = f32[10]{0} conditional(%x), true_computation=%test, false_computation=%step
+  ROOT %y = f64[3]{0} copy(%x)
+}
+"""
+
+
+def test_a_compiled_programs_costs_are_counted_through_its_loops():
+    calls, each = 5 + 2 + 1, 400 + 40 + 40
+    expected = {
+        "kernels": calls + 1,
+        "waits": 6 + 1,
+        "bytes": calls * each + 48,
+        "gathered": calls * 40,
+    }
+    assert Program(PROGRAM, steps=5).costs() == expected
 
 
 @pytest.mark.slow

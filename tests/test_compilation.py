@@ -149,6 +149,14 @@ def test_export_for_every_platform(traced, normalize):
 
 
 @pytest.mark.slow
+def test_tiles_suit_the_platform_that_a_program_is_lowered_for():
+    traced = jax.jit(jr.pagerank).trace(jr.prepare(np.ones((3, 3))), np.ones((3, 512), "f4"))
+    cpu, cuda = (traced.lower(lowering_platforms=(x,)).as_text() for x in ("cpu", "cuda"))
+    assert ("<64x64xf32>" in cpu, "<64x256xf32>" in cpu) == (True, False)
+    assert ("<64x64xf32>" in cuda, "<64x256xf32>" in cuda) == (False, True)
+
+
+@pytest.mark.slow
 def test_a_batch_of_more_than_two_billion_scores_lowers():
     graph, priors = (
         jr.prepare(scipy.sparse.eye_array(2**20)),

@@ -157,11 +157,10 @@ def test_the_cache_is_shared_and_mended_and_may_be_unwritable(tmp_path):
 
 @pytest.mark.slow(but=["tables"])
 @pytest.mark.parametrize("form", ["tables", "portable"])
-def test_a_solve_and_its_gradient_without_the_kernel(form, monkeypatch):
+def test_a_solve_and_its_gradient_without_the_kernel(form):
     """Tables are what an accelerator gets, and the portable product what a traced matrix gets."""
     W, prior = random_graph(np.random.default_rng(2), (9, 7), 1).astype("f4"), np.arange(9.0)
-    monkeypatch.setattr("jaxrank.products.indexing.has_kernel", lambda: form != "tables")
-    graph = jr.prepare(W)
+    graph = jr.prepare(W, platform="cuda" if form == "tables" else "cpu")
 
     def ours(alpha):
         return jr.birank(graph, prior, alpha=alpha).cols.sum()

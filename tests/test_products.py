@@ -1,7 +1,7 @@
 """Every form of the sparse product against SciPy, with no solve above them."""
 
 from dataclasses import replace
-from unittest import mock
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -18,12 +18,6 @@ from jaxrank.products.sums import column_sums
 from jaxrank.products.updates import Update
 
 
-def in_tables(entries):
-    """As for an accelerator."""
-    with mock.patch("jaxrank.products.indexing.has_kernel", return_value=False):
-        return index_on_host(entries)
-
-
 def portably(function):
     """As it runs when it is exported, or on an accelerator."""
     return lambda *arguments: jax.export.export(jax.jit(function))(*arguments).call(*arguments)
@@ -37,7 +31,7 @@ def sorted_portably(entries):
 FORMS = {
     "kernel": (index_on_host, jax.jit),
     "traced": (lambda entries: index_on_device(*entries), jax.jit),
-    "tables": (in_tables, jax.jit),
+    "tables": (partial(index_on_host, platform="cuda"), jax.jit),
     "exported": (index_on_host, portably),
     "traced and exported": (sorted_portably, portably),
 }

@@ -20,10 +20,11 @@ ON_REQUEST = ("batch16", "batch256", "batch1024", "top100", "training")
 MAX_BLOCK = 2**27  # nodes × priors; a larger batch is skipped
 
 
-def main(argv: Sequence[str] | None = None) -> None:
+def main(argv: Sequence[str] | None = None, platform: str | None = None) -> None:
+    """The peers are those of `platform`, which is JAX's own by default."""
     # JAX would otherwise take most of a GPU's memory, and leave PyTorch little.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    known = jobs(jax.default_backend())
+    known = jobs(platform or jax.default_backend())
     real = [name for name in GRAPHS if name not in ("citeseer", "generated", "tiny")]
     usual = [name for name in known if name not in ON_REQUEST]
     parser = argparse.ArgumentParser(description="Time jaxrank beside its peers.")

@@ -92,7 +92,7 @@ def jobs(platform: str) -> dict[str, Job]:
         "gradient": Job(gradients, _gradient, joint=False),
         **({"pagerank": Job(pageranks, _pagerank, norm=1, square=True)} if cpu else {}),
         "propagate64": Job(spreading, _propagate, batch=64, square=True, every_column=True),
-        "top100": Job(best, _top_k, long=True, graphs=("yelp2018", "tiny")),
+        "top100": Job(best, _top_k, long=True, graphs=("yelp2018", "gowalla", "tiny")),
         "training": Job(steps, training.expected, joint=False, graphs=("citeseer", "ppi")),
         "proteins": Job(loops, proteins.expected, norm=np.inf, graphs=("npf",)),
     }

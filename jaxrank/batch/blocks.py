@@ -173,7 +173,7 @@ def _widest_tile(job: Job) -> int:
     budget = (report["bytes_limit"] - held) // 2 if "bytes_limit" in report else HOST_BUDGET
     numbers = VECTORS_PER_SEED * sum(graph.shape) + graph.nnz // holders // EDGES_PER_CHUNK + 1
     fitting = max(budget // (numbers * job.priors.dtype.itemsize), 1)
-    return min(tile_width(max(graph.shape)), 1 << fitting.bit_length() - 1)
+    return min(tile_width(max(graph.shape), jax.default_backend()), 1 << fitting.bit_length() - 1)
 
 
 def _even(total: int, most: int) -> int:

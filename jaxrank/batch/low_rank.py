@@ -11,6 +11,7 @@ from jaxrank.graphs.low_rank import RANK, TRIPS, with_bases
 from jaxrank.linear.low_rank import trips_saved
 from jaxrank.products.tiles import tile_width
 
+HIGHEST_GAIN = 0.99**2
 BEST_REST = 0.1  # Few graphs leave less of their gain outside the basis.
 # While the search compiles, a device could multiply this many entries by a column.
 CPU_COMPILING, ACCELERATOR_COMPILING = 5e10, 3e12
@@ -28,7 +29,12 @@ def with_low_rank_if_it_pays(job: Job) -> Job:
     def saved(gains: list[float], rest: float) -> float:
         return len(job.seeds) * sum(max(trips_saved(matrix, x, rest, RANK, np), 0) for x in gains)
 
-    job.check_model(min(tile_width(max(graph.shape)), max(len(job.seeds), 1)))
+    # Most jobs are too small for any α, and need not be traced to find that out.
+    if saved([HIGHEST_GAIN], BEST_REST) <= cost:
+        return job
+    job.check_model(
+        min(tile_width(max(graph.shape), jax.default_backend()), max(len(job.seeds), 1))
+    )
     gains = [request.gain for request in job.requests if request.gain]
     if saved(gains, BEST_REST) <= cost:
         return job

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Union
+from typing import TYPE_CHECKING, Literal, Union, get_args
 
 import numpy as np
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
 from jaxrank.base.arrays import concrete, float_dtype, is_traced, to_device
+from jaxrank.base.checks import check_choice
 from jaxrank.graphs.aligning import is_frame
 from jaxrank.graphs.entries import Sparse, check_indices, check_weights, read_entries
 from jaxrank.graphs.graph import Graph, check_single, is_labelled, matrix_of, with_matrix
@@ -19,10 +20,11 @@ from jaxrank.products.meshes import as_auto_mesh
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+Platform = Literal["cpu", "cuda", "rocm", "tpu"]
 MatrixLike = Union[Graph, Sparse, ArrayLike, Sequence[Sequence[float]], "DataFrame"]
 
 
-def prepare(W: MatrixLike, mesh: Mesh | None = None) -> Graph:
+def prepare(W: MatrixLike, mesh: Mesh | None = None, *, platform: Platform | None = None) -> Graph:
     """Index a matrix once, for any number of fast solves.
 
     Args:
@@ -30,6 +32,8 @@ def prepare(W: MatrixLike, mesh: Mesh | None = None) -> Graph:
             Repeated entries add up. A DataFrame is a matrix whose axes label its nodes.
         mesh: Split the entries evenly over these devices, for a graph that one cannot hold.
             Under `jax.distributed`, every process passes the same W.
+        platform: "cpu", "cuda", "rocm" or "tpu": lay it out for a program that will be exported to
+            that one. By default it is laid out for JAX's own. Any layout works on any platform.
 
     Returns:
         A `Graph`, which every ranker takes.
@@ -38,11 +42,15 @@ def prepare(W: MatrixLike, mesh: Mesh | None = None) -> Graph:
         >>> jr.prepare([[1, 0, 2], [0, 3, 0]])
         Graph(shape=(2, 3), nnz=3)
     """
-    if mesh is None:
+    check_choice("platform", platform, (*get_args(Platform), None))
+    if mesh is None and platform is None:
         return as_graph_on_device("W", W)
     W = as_graph("W", W) if is_frame(W) else W
     entries = checked_entries("W", W)
-    matrix = index_on_mesh(entries, as_auto_mesh(mesh), whole=True)
+    if mesh is None:
+        matrix = to_device(index_on_host(entries, platform))
+    else:
+        matrix = index_on_mesh(entries, as_auto_mesh(mesh), whole=True)
     if isinstance(W, Graph):
         return with_matrix(W, matrix)
     return Graph(matrix, entries.shape, len(entries.rows), entries.weights.dtype)

@@ -20,7 +20,7 @@ from jaxrank.loops.goal import Goal
 from jaxrank.loops.methods import BiCGSTAB, ConjugateGradients, Method, Power
 from jaxrank.loops.spectrum import Bounds
 from jaxrank.loops.state import Outcome, Status
-from jaxrank.products.tiles import in_tiles, in_whole_vectors, mapped_as_columns, tile_width
+from jaxrank.products.tiles import in_suitable_tiles, in_whole_vectors, mapped_as_columns
 
 
 class System(NamedTuple):
@@ -97,8 +97,8 @@ def _iterate_in_tiles(system: System, task: _Task) -> Outcome:
         equations = Equations(operator, priors, certificate, eliminate, low_rank)
         return iterate(equations, shares, method, replace(goal, floor=floor), init, status)
 
-    width = tile_width(max(operator.lengths))
-    return in_tiles(in_whole_vectors(solve_tile), width, priors, task.init, goal.floor, task.status)
+    columns = priors, task.init, goal.floor, task.status
+    return in_suitable_tiles(in_whole_vectors(solve_tile), max(operator.lengths), *columns)
 
 
 @jax.jit

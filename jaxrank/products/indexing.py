@@ -44,23 +44,24 @@ class _Padded(NamedTuple):
         return _Padded(self.cols, self.rows, self.weights, self.shape[::-1])
 
 
-def has_kernel() -> bool:
+def has_kernel(platform: str | None = None) -> bool:
     """Whether solves will run on the CPU's kernel. If not, a known pattern is put in tables."""
-    return jax.default_backend() == "cpu" and calls.is_supported()
+    return (platform or jax.default_backend()) == "cpu" and calls.is_supported()
 
 
-def index_on_host(entries: Entries) -> Matrix:
+def index_on_host(entries: Entries, platform: str | None = None) -> Matrix:
     """Index for one device. A small matrix is left on the host."""
+    for_kernel = has_kernel(platform)
     if small := small_size(entries.shape, len(entries.rows)):
         padded = _padded(entries, *small, weighted=True)
-        matrix = _indexed(entries, padded, lambda _: fixed_plans(len(padded.rows)))
+        matrix = _indexed(entries, padded, for_kernel, lambda _: fixed_plans(len(padded.rows)))
     else:
         # The shapes of tables depend on the degrees too, so rounding would gain them nothing.
         size = entries.shape, len(entries.rows)
         padded = _padded(
-            entries, *(rounded_size(*size) if has_kernel() else size), _is_weighted(entries)
+            entries, *(rounded_size(*size) if for_kernel else size), _is_weighted(entries)
         )
-        matrix = _indexed(entries, padded, cheapest_plans)
+        matrix = _indexed(entries, padded, for_kernel, cheapest_plans)
     is_square = entries.shape[0] == entries.shape[1]
     matrix = replace(matrix, symmetric=is_square and _mirrors_itself(matrix, padded))
     # For a single solve, a compiled call takes small arrays faster than `device_put` does.
@@ -70,14 +71,14 @@ def index_on_host(entries: Entries) -> Matrix:
 def index_to_fit(entries: Entries, nodes: tuple[int, int], capacity: int) -> Matrix:
     """Index into arrays on the host, whose shapes depend on `nodes` and `capacity` alone."""
     padded = _padded(entries, nodes, capacity, weighted=True)
-    return _indexed(entries, padded, lambda _: fixed_plans(len(padded.rows)))
+    return _indexed(entries, padded, has_kernel(), lambda _: fixed_plans(len(padded.rows)))
 
 
-def _indexed(entries: Entries, padded: _Padded, plan: Planner) -> Matrix:
+def _indexed(entries: Entries, padded: _Padded, for_kernel: bool, plan: Planner) -> Matrix:
     rows, cols, weights, shape = padded
     by_row: Layout
     by_col: Layout
-    if has_kernel():
+    if for_kernel:
         layouts = CSR.both(as_operand(rows), as_operand(cols), shape)
         (by_row, row_sums), (by_col, col_sums) = in_parallel(
             partial(_with_sums, weights), 0 if weights is None else len(rows), layouts

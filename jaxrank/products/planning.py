@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike, NDArray
 Indices = NDArray[np.integer]
 
 HEAD_WIDTHS = (0, 4, 6, 8, 12, 16, 24, 32)  # XLA does not vectorise a batch at widths 1 to 3.
-CHUNK_WIDTHS = (4, 8, 16, 32)
-# Costs are counted in gathered slots.
-CHUNK_COST = 6  # A chunk's sum is written and read again.
-LONG_ROW_COST = 6  # A long row is carried to the next level.
-LEVEL_COST = 4000  # A level's kernels have to be launched.
+CHUNK_WIDTHS = (4, 8, 16, 32, 48, 64)
+# Costs are counted in gathered slots, most of which a GPU finds in its cache.
+CHUNK_COST = 16  # A chunk's sum is written and read again.
+LONG_ROW_COST = 16  # A long row is carried to the next level.
+LEVEL_COST = 100_000  # A level's kernels have to be launched.
 FIXED_WIDTH = 8
 
 

@@ -15,7 +15,7 @@ from jax import Array, lax
 
 from jaxrank.base.tracing import varying_alike
 from jaxrank.products.sums import pairwise
-from jaxrank.products.tiles import in_tiles, tile_width
+from jaxrank.products.tiles import in_suitable_tiles
 
 
 @jax.tree_util.register_dataclass
@@ -62,7 +62,7 @@ class Tables:
             # Unused slots read one more node, which is zero. That is quicker than a masked gather.
             return _row_sums(self.levels, jnp.pad(tile, [(0, 1), (0, 0)]), values)
 
-        return in_tiles(multiply_tile, tile_width(len(x)), x)
+        return in_suitable_tiles(multiply_tile, len(x), x)
 
 
 def _row_sums(

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -14,11 +15,20 @@ from jaxrank.products.sweeps import placeholder
 LANES = 8  # A CPU's vector instructions work on this many floats.
 
 
-def tile_width(nodes: int) -> int:
+def tile_width(nodes: int, platform: str) -> int:
     """Columns in a tile: few enough for a CPU's cache, or enough to keep an accelerator busy."""
-    if jax.default_backend() == "cpu":
+    if platform == "cpu":
         return 64 if nodes < 2**14 else 32 if nodes < 2**19 else 16
     return 256
+
+
+def in_suitable_tiles(function: Callable[..., PyTree], nodes: int, *operands: PyTree) -> PyTree:
+    """`in_tiles`, at the width that suits the platform for which the program is lowered."""
+    narrow, wide = tile_width(nodes, "cpu"), tile_width(nodes, "cuda")
+    if max(x.shape[-1] for x in jax.tree.leaves(operands)) <= narrow:
+        return function(*operands)
+    cpu, other = (partial(in_tiles, function, width) for width in (narrow, wide))
+    return lax.platform_dependent(*operands, cpu=cpu, default=other)
 
 
 def in_whole_vectors(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
