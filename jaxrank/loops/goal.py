@@ -20,7 +20,7 @@ DRIFT = 1.2  # The method aims this many allowances under the tolerance, as its 
 LEAST_AIM = 0.25  # No residual can be trusted under this share of the allowance.
 WIDEST_TOL = 0.5
 WIDEST_AIM = WIDEST_TOL / 4
-RESOLUTION = 5e-3  # A small score that is wanted may be wrong by this share of itself.
+RESOLUTION = 1e-3  # Rounding aside, a small score that is wanted may be wrong by this share.
 SEARCH_FACTOR = 4  # The k-th best score is found to within this factor.
 
 MethodName = Literal["auto", "power"]

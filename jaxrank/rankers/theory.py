@@ -211,7 +211,8 @@ def _iterate(problem: Problem, delta: Array, max_iter: int, keep_unfinished: boo
         return valid & (state[0] < max_iter) & ~state[1].converged.all()
 
     steps = jnp.zeros(problem.batch or 1, jnp.int32)
-    rows, cols = (jnp.broadcast_to(x, (len(x), len(steps))) for x in problem.start() or priors)
+    starts = zip(problem.start() or priors, operator.lengths, strict=True)
+    rows, cols = (jnp.broadcast_to(x, (length, len(steps))) for x, length in starts)
     changes = jnp.full((max_iter, len(steps)), jnp.nan, problem.dtype)
     first = jnp.int32(0), Trajectory(rows, cols, steps, changes, steps > 0)
     _, path = lax.while_loop(unfinished, step, varying_alike(first, problem))
