@@ -16,6 +16,7 @@ from experiments.command import experiment_parser, in_folder
 from experiments.datasets import communities
 
 Calls = Iterator[tuple[str, Callable[[], Any]]]
+ROUNDS = 7  # Each times every call in turn.
 
 
 def shapes(edges: int) -> dict[str, csr_array]:
@@ -70,7 +71,13 @@ def interfaces(W: csr_array) -> Calls:
     layer = jr.Layer.create(ranker="birank", fixed=True)
     yield "top_k, 64 seeds", partial(jr.top_k, layer, graph, np.arange(64), 20)
     with jax.enable_x64():
-        yield "float64", partial(jr.birank, jr.prepare(W.astype(float)), one.astype(float))
+        precise = jr.prepare(W.astype(float)), one.astype(float)
+
+    def solve_precisely() -> jr.Solution:
+        with jax.enable_x64():
+            return jr.birank(*precise)
+
+    yield "float64", solve_precisely
 
 
 def calls(edges: int) -> Calls:
@@ -85,19 +92,20 @@ def calls(edges: int) -> Calls:
     yield "the same from SciPy", partial(jr.birank, small)
 
 
+def _finished(call: Callable[[], Any]) -> Any:
+    return jax.block_until_ready(call())
+
+
 def main(argv: Sequence[str] | None = None) -> None:
-    options, records = experiment_parser(__doc__).parse_args(argv), []
-    for name, call in calls(2000 if options.quick else 10**6):
-        if options.quick and name not in ("birank, eager", "a long path"):
-            continue
-
-        def finished(call: Any = call) -> Any:
-            return jax.block_until_ready(call())
-
-        first = timed(finished)[1]
-        warm = np.median([burst(finished) for _ in range(3)])
-        records.append({"call": name, "warm ms": 1e3 * warm, "first s": first})
-    table = pd.DataFrame(records)
+    options = experiment_parser(__doc__).parse_args(argv)
+    chosen = {
+        name: partial(_finished, call)
+        for name, call in calls(2000 if options.quick else 10**6)
+        if not options.quick or name in ("birank, eager", "a long path")
+    }
+    first = [timed(call)[1] for call in chosen.values()]
+    warm = np.median([[burst(call) for call in chosen.values()] for _ in range(ROUNDS)], axis=0)
+    table = pd.DataFrame({"call": list(chosen), "warm ms": 1e3 * warm, "first s": first})
     table.to_csv(in_folder(options.output, "survey.csv"), index=False)
     print(table.round(2).to_string(index=False))
 

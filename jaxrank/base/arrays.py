@@ -1,6 +1,7 @@
 """Arrays that may be traced or concrete, and the errors that name their bad entries."""
 
 import math
+from functools import partial
 from typing import TypeVar, cast
 
 import jax
@@ -78,12 +79,17 @@ def resize(x: AnyArray, size: int) -> jax.Array:
     if len(x) == size:
         return as_operand(x)
     if _is_hidden(x) or _is_placed(x):
-        return jnp.pad(x[:size], [(0, max(size - len(x), 0))] + [(0, 0)] * (x.ndim - 1))
+        return _resized(x, size)
     if size < len(x):
         return to_device(as_operand(np.asarray(x)[:size]))
     padded = shareable((size, *x.shape[1:]), x.dtype)
     padded[: len(x)], padded[len(x) :] = x, 0
     return as_operand(padded)
+
+
+@partial(jax.jit, static_argnames="size")
+def _resized(x: jax.Array, size: int) -> jax.Array:
+    return jnp.pad(x[:size], [(0, max(size - len(x), 0))] + [(0, 0)] * (x.ndim - 1))
 
 
 def shareable(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:

@@ -1,8 +1,9 @@
 """α and β: each is one number, or one for each node."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -17,6 +18,7 @@ from jaxrank.base.arrays import (
     to_device,
 )
 from jaxrank.base.checks import as_scalar
+from jaxrank.base.tracing import standard_promotion
 from jaxrank.graphs.aligning import NodeValues, carries_labels
 from jaxrank.graphs.graph import Graph, all_labels, side_labels
 from jaxrank.graphs.labels import SIDES, Labels
@@ -58,9 +60,16 @@ def damping_table(alpha: float | AnyArray, dtype: np.dtype) -> Array:
 def _table(alpha: float | AnyArray, dtype: np.dtype) -> Array:
     # 1 − α comes before rounding: in float32, 1 − 0.9999 has three right digits.
     if isinstance(alpha, Array):
-        alpha = alpha.astype(float_dtype(alpha.dtype, dtype))
-        return jnp.stack([alpha, 1 - alpha]).astype(dtype)
+        return _device_table(alpha, dtype)
     return as_operand(to_device(np.array([alpha, 1 - np.asarray(alpha, np.float64)], dtype)))
+
+
+# Under `grad` without `jit`, each separate operation would cost most of a millisecond.
+@partial(jax.jit, static_argnames="dtype")
+@standard_promotion
+def _device_table(alpha: Array, dtype: np.dtype) -> Array:
+    alpha = alpha.astype(float_dtype(alpha.dtype, dtype))
+    return jnp.stack([alpha, 1 - alpha]).astype(dtype)
 
 
 # Sending a few numbers to a GPU takes as long as several steps of a solve.
