@@ -49,7 +49,7 @@ def main() -> None:
     print(f"\nError bound: {solution.error_bound:.1e}, relative")
     print(f"Steps: {solution.iterations}, where the paper's loop takes {paper.steps}")
     top = rows.argmax()
-    slope = jax.grad(lambda alpha: rank(alpha).rows[top])(ALPHA)
+    slope = jax.jit(jax.grad(lambda alpha: rank(alpha).rows[top]))(ALPHA)
     print(f"Gradient of {women[top]}'s score in alpha: {slope:.4f}")
     _learn(rank)
 

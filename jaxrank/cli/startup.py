@@ -13,6 +13,7 @@ from jaxrank.files.writing import check_output
 
 def run(arguments: Namespace) -> None:
     if arguments.command == "demo":
+        import_module("jaxrank.cli.cache").keep_compiled_code()
         import_module("jaxrank.cli.demo").main()
         return
     given = vars(arguments)
