@@ -43,7 +43,8 @@ def iterate(
     """
     certificate = equations.certificate
     scaled = at_size_one(equations.sources, shares, certificate.norm, len(status))
-    equations, scale, signed = equations._replace(sources=scaled.sources), *scaled[2:]
+    equations = equations._replace(sources=scaled.sources)
+    scale, signed = scaled.scale, scaled.signed
     goal = replace(
         goal,
         max_iter=_enough_steps(certificate, goal) if goal.max_iter is None else goal.max_iter,

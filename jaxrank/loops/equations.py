@@ -106,12 +106,16 @@ class Equations(NamedTuple):
     def right_side(self, has_second: Array) -> Array:
         """The linear system's right-hand side. A second source of zeros costs no product."""
 
-        def own() -> Array:
-            return self.join([self._whole_source(i) for i in range(2 - self.eliminate)])
+        shapes = [(length, self.sources[0].shape[1]) for length in self.operator.lengths]
 
-        if not self._has_eliminated_block:
-            return own()
-        return lax.cond(has_second, lambda: self._update(0, self._whole_source(1, False)), own)
+        def own() -> Array:
+            count = 1 if self.eliminate else 2
+            return self.join([*map(filled, shapes[:count], self.sources)])
+
+        def with_second() -> Array:
+            return self._update(0, jnp.broadcast_to(self.sources[1], shapes[1]))
+
+        return lax.cond(has_second, with_second, own) if self._has_eliminated_block else own()
 
     def complete(self, x: Array) -> list[Array]:
         """The scores that `x` leads to by one more plain step. Less `x`, they are its residual."""
@@ -168,11 +172,6 @@ class Equations(NamedTuple):
 
     def _sizes(self, x: Array) -> list[Array]:
         return self.certificate.sizes(self.split(self.as_scores(x)))
-
-    def _whole_source(self, block: int, copy: bool = True) -> Array:
-        source = self.sources[block]
-        shape = self.operator.lengths[block], source.shape[1]
-        return filled(shape, source) if copy or source.shape != shape else source
 
     def _update(self, block: int, incoming: Array) -> Array:
         """The right-hand side of one equation."""

@@ -33,7 +33,7 @@ def sweep(formula: Formula) -> str:
         totals = code.rows(middle, end, 1, totals)
     for place, total in totals.items():
         code.write(f"store {code.type(place)} {total}, ptr {code.slot(place, '%part')}, align 1")
-    code.write("ret i64 0")
+    code.write("ret i64 1")
 
     code.label("finish")
     code.columns(code.loop("0", parts, 1, code.no_totals(), code.add_part))

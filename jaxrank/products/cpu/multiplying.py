@@ -134,7 +134,7 @@ def step(dtype: str, count: int, weighted: bool, looks_ahead: bool) -> Kernel:
                     score = score * spread(against[row], lanes)
                 total = total + score
             store(sums, part * width + column, total)
-        return 0
+        return 1
 
     return kernel
 
@@ -158,8 +158,6 @@ def edge_dots(dtype: str) -> Kernel:
     real = np.dtype(dtype).type
 
     def kernel(address: int, part: int) -> int:
-        if part < 0:
-            return 0
         buffers = array_at(address, np.int64)
         sizes = array_at(buffers[0], np.uint32)
         parts, count, width = np.int64(sizes[0]), np.int64(sizes[1]), np.int64(sizes[4])

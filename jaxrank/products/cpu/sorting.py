@@ -17,8 +17,6 @@ def take(dtype: str) -> Kernel:
     real = np.dtype(dtype).type
 
     def kernel(address: int, part: int) -> int:
-        if part < 0:
-            return 0
         buffers = array_at(address, np.int64)
         sizes, values = array_at(buffers[0], np.uint32), array_at(buffers[1], real)
         places, taken = array_at(buffers[2], np.uint32), array_at(buffers[3], real)
@@ -38,8 +36,6 @@ def index() -> Kernel:
     one = Lanes(numba.uint32, 1)
 
     def kernel(address: int, part: int) -> int:
-        if part < 0:
-            return 0
         buffers = array_at(address, np.int64)
         sizes, own = array_at(buffers[0], np.uint32), 3 + 5 * part
         capacity, row_count, col_count = np.int64(sizes[1]), sizes[2 + part], sizes[3 - part]
@@ -104,8 +100,6 @@ def select(dtype: str) -> Kernel:
     real = np.dtype(dtype).type
 
     def kernel(address: int, part: int) -> int:
-        if part < 0:
-            return 0
         buffers = array_at(address, np.int64)
         sizes, scores = array_at(buffers[0], np.int32), array_at(buffers[1], real)
         parts, nodes, width, k = (

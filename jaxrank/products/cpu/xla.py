@@ -3,7 +3,8 @@
 A kernel is a C function `(buffers, part)`. `buffers` holds the addresses of its operands and then
 of its results, and the first number of the first operand is how many parts there are. Threads
 claim parts as they become free. Each part writes its own results, so timing cannot change them.
-When all are done the kernel is called once more, with a part of −1, to add up what they found.
+A part returns 1 if it has left sums to add up, and otherwise 0. If any has, then once all are done
+the kernel is called again with a part of −1.
 
 The structures are those of `xla/ffi/api/c_api.h` in jaxlib, as far as they are used.
 """
@@ -59,6 +60,7 @@ API = _struct(
 _JOB = _struct(
     claimed=WORD,
     finished=WORD,
+    with_sums=WORD,
     users=WORD,
     parts=WORD,
     kernel=WORD,
@@ -69,7 +71,7 @@ _JOB = _struct(
 )
 _AT = {name: field[1] for name, field in (_JOB.fields or {}).items()}
 _CLAIMED, _FINISHED, _USERS = _AT["claimed"], _AT["finished"], _AT["users"]
-_THREADS, _NUM_THREADS = _AT["threads"], _AT["num_threads"]
+_WITH_SUMS, _THREADS, _NUM_THREADS = _AT["with_sums"], _AT["threads"], _AT["num_threads"]
 _SCHEDULE, _ERROR_DESTROY = _AT["schedule"], _AT["error_destroy"]
 _BUFFERS, _SIZES = _JOB.itemsize, tuple(x.itemsize for x in (SCHEDULE, NUM_THREADS, ERROR_DESTROY))
 
@@ -115,7 +117,8 @@ def handler() -> Callable[[int, int, int], int]:
             looks += 1
             if looks > PATIENCE:
                 _usleep(np.int32(NAP_MICROSECONDS))
-        call(kernel, (job + _BUFFERS, -1))
+        if fetch_add(job + _WITH_SUMS, 0):
+            call(kernel, (job + _BUFFERS, -1))
         _leave(job)
         return 0
 
@@ -177,7 +180,7 @@ def _work(address: int) -> None:
         part = fetch_add(address + _CLAIMED, 1)
         if part >= job.parts:
             return
-        call(job.kernel, (address + _BUFFERS, part))
+        fetch_add(address + _WITH_SUMS, call(job.kernel, (address + _BUFFERS, part)))
         fetch_add(address + _FINISHED, 1)
 
 
