@@ -5,6 +5,8 @@ import tempfile
 import jax
 import pytest
 
+from jaxrank.base import arrays
+
 # Test processes may share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 jax.config.update("jax_num_cpu_devices", 4)
@@ -61,6 +63,7 @@ def dtype(request):
 def _release_compiled_code():
     yield
     jax.clear_caches()
+    arrays._crop_for.cache_clear()
 
 
 @pytest.fixture(autouse=True)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +18,7 @@ from numpy.testing import assert_allclose
 
 import jaxrank as jr
 from experiments import reference
-from jaxrank.products.cpu import xla
+from jaxrank.products.cpu import calls, xla
 from jaxrank.products.indexing import has_kernel
 from tests import dense
 from tests.graphs import random_graph
@@ -155,12 +156,12 @@ def test_the_cache_is_shared_and_mended_and_may_be_unwritable(tmp_path):
     assert run(program) == compiled
 
 
-@pytest.mark.slow(but=["tables"])
-@pytest.mark.parametrize("form", ["tables", "portable"])
-def test_a_solve_and_its_gradient_without_the_kernel(form):
-    """Tables are what an accelerator gets, and the portable product what a traced matrix gets."""
+@pytest.mark.slow(but=["cuda"])
+@pytest.mark.parametrize("platform", ["cuda", "cpu"])
+def test_a_solve_and_its_gradient_without_the_kernel(platform):
+    """An exported program has the portable product, whichever platform it was prepared for."""
     W, prior = random_graph(np.random.default_rng(2), (9, 7), 1).astype("f4"), np.arange(9.0)
-    graph = jr.prepare(W, platform="cuda" if form == "tables" else "cpu")
+    graph = jr.prepare(W, platform=platform)
 
     def ours(alpha):
         return jr.birank(graph, prior, alpha=alpha).cols.sum()
@@ -169,5 +170,20 @@ def test_a_solve_and_its_gradient_without_the_kernel(form):
         return dense.solve(W, prior, np.zeros(7), alpha, alpha, "symmetric")[9:].sum()
 
     both = jax.jit(jax.value_and_grad(ours))
-    found = (jax.export.export(both)(0.8).call if form == "portable" else both)(0.8)
+    found = jax.export.export(both)(0.8).call(0.8)
     assert_allclose(found, [theirs(0.8), (theirs(0.800001) - theirs(0.799999)) / 2e-6], rtol=1e-4)
+
+
+@pytest.mark.slow
+def test_a_host_without_kernels_solves_as_an_accelerator_would(monkeypatch):
+    """It sorts in JAX, gives every graph its levels, and takes several steps between tests."""
+    monkeypatch.setattr(calls, "os", SimpleNamespace(name="nt"))
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *x, default, **_: default(*x))
+    rng = np.random.default_rng(3)
+    W = scipy.sparse.random_array((1100, 700), density=0.05, rng=rng, dtype="f4").tocsr()
+    priors = [rng.random((size, 2), "f4") for size in W.shape]
+    found = [jr.birank(W, *priors), jax.jit(jr.birank)(BCOO.from_scipy_sparse(W), *priors)]
+    monkeypatch.undo()
+    for solution in found:
+        expected = np.concatenate(reference.coupled(W, *priors, 0.85, "symmetric"))
+        dense.assert_certified(solution, expected, 1e-5)

@@ -13,7 +13,9 @@ from numpy.testing import assert_allclose
 from jaxrank.products.entries import Entries
 from jaxrank.products.fusing import fused_step
 from jaxrank.products.indexing import index_on_device, index_on_host, stored_weights
+from jaxrank.products.levels import Levels
 from jaxrank.products.multiply import for_multiplying, multiply
+from jaxrank.products.planning import fixed_plan
 from jaxrank.products.sums import column_sums
 from jaxrank.products.updates import Update
 
@@ -31,7 +33,7 @@ def sorted_portably(entries):
 FORMS = {
     "kernel": (index_on_host, jax.jit),
     "traced": (lambda entries: index_on_device(*entries), jax.jit),
-    "tables": (partial(index_on_host, platform="cuda"), jax.jit),
+    "for a GPU": (partial(index_on_host, platform="cuda"), portably),
     "exported": (index_on_host, portably),
     "traced and exported": (sorted_portably, portably),
 }
@@ -127,6 +129,22 @@ def test_a_whole_step_with_each_operand_left_out(dtype, form, width):
             expected = 0.7 * a * (as_scipy(entries) @ (b * x.astype(np.longdouble)))
             expected += 0 if update.plus is None else update.plus
             assert_allclose(y, expected, rtol=40 * np.finfo(dtype).eps)
-            expected *= 1 if update.against is None else update.against
+            expected *= 0 if update.against is None else update.against
             expected *= 1 if update.metric is None else update.metric[:, None]
             assert_allclose(sums, expected.sum(axis=0), rtol=100 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("entries", [1, 8, 9, 16, 17, 72, 73, 2056, 2057, 70_000])
+def test_a_fixed_plan_has_room_for_rows_of_any_one_length(entries):
+    """Equal rows that overflow a level by one entry need the most chunks."""
+    for length in {1, 9, 16, 17, 25, 73, 81, 2057, entries}:
+        lengths = np.diff(np.r_[0:entries:length, entries])
+        plan = fixed_plan(len(lengths), entries)
+        levels = Levels.of(lengths.cumsum() - lengths, lengths, plan, np)
+        sums, totals = np.ones(entries), levels.head.lengths.astype(float)
+        for chunks, last in zip(levels.chunks, levels.lasts, strict=True):
+            before = np.r_[0, sums.cumsum()]
+            ends = chunks.firsts + chunks.lengths
+            sums = before.take(ends, mode="clip") - before.take(chunks.firsts, mode="clip")
+            totals += sums.take(last.firsts, mode="clip") * last.lengths
+        assert totals.tolist() == lengths.tolist()

@@ -194,3 +194,10 @@ def test_a_prepared_graph_gives_the_same_bits_in_another_process():
     command = [sys.executable, "-c", SAME_BITS + show]
     with ThreadPoolExecutor(2) as threads:
         assert len(set(threads.map(subprocess.check_output, [command] * 2))) == 1
+
+
+def test_scores_are_the_same_once_their_crop_is_compiled():
+    graph = jr.prepare([[0, 1, 0], [1, 0, 1], [0, 1, 0]])
+    for scale in range(1, 50):
+        scores = jr.propagate(graph, [12.0 * scale, 0, 0], 0.5, "walk").scores
+        assert_allclose(scores, scale * np.array([7, 4, 1]), rtol=1e-5)

@@ -20,9 +20,14 @@ class Instruction(NamedTuple):
         """The computations that are named by the attributes that match `key`."""
         return _names(" ".join(re.findall(rf"\b{key}=(\{{.*?\}}|\S+)", self.attributes)))
 
+    def known_trips(self) -> int:
+        """The length of a loop, or 0 if it is found only as the loop runs."""
+        found = re.search(r'"known_trip_count":\{"n":"(\d+)"', self.attributes)
+        return int(found[1]) if found else 0
+
 
 class Program:
-    """A loop of unknown length is counted `steps` times if it is the innermost and multiplies.
+    """The innermost loop of unknown length that multiplies is taken to run for `steps` steps.
 
     Any other is counted once, as a solve's rounds usually are. A branch counts at its dearest.
     """
@@ -60,10 +65,10 @@ class Program:
     def _loop(self, loop: Instruction) -> Counter[str]:
         (body,), (condition,) = loop.called("body"), loop.called("condition")
         trip, test = self.costs(body), self.costs(condition) + Counter(waits=1)
-        if known := re.search(r'"known_trip_count":\{"n":"(\d+)"', loop.attributes):
-            return _times(int(known[1]), trip)
-        is_innermost = all(x.operation != "while" for x in self.bodies[body])
-        trips = self.steps if is_innermost and trip["gathered"] else 1
+        if known := loop.known_trips():
+            return _times(known, trip)
+        inner = [x.known_trips() for x in self.bodies[body] if x.operation == "while"]
+        trips = math.ceil(self.steps / math.prod(inner)) if all(inner) and trip["gathered"] else 1
         return _times(trips, trip + test) + test
 
     def _kernel(self, kernel: Instruction, read: int) -> Counter[str]:

@@ -1,13 +1,16 @@
 """Arrays that may be traced or concrete, and the errors that name their bad entries."""
 
 import math
-from functools import partial
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from itertools import count
 from typing import TypeVar, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.stages import Wrapped
 from jax.typing import DTypeLike
 from numpy.typing import NDArray
 
@@ -15,6 +18,7 @@ AnyArray = jax.Array | np.ndarray  # It may be on a device, traced, or on the ho
 Tree = TypeVar("Tree")
 
 ALIGNMENT = 64  # XLA wants its arrays to start at a multiple of this many bytes.
+SMALL_BYTES, USES_TO_COMPILE = 2**20, 32
 
 
 def is_traced(x: object) -> bool:
@@ -85,6 +89,23 @@ def resize(x: AnyArray, size: int) -> jax.Array:
     padded = shareable((size, *x.shape[1:]), x.dtype)
     padded[: len(x)], padded[len(x) :] = x, 0
     return as_operand(padded)
+
+
+def crop_result(x: jax.Array, size: int) -> jax.Array:
+    """`resize`, for scores that a caller is waiting for.
+
+    The host crops with no copy, but slowly for a small array. A compiled crop is quicker, so a
+    shape gets one once it has been seen so often that to compile it would have paid.
+    """
+    if len(x) == size or _is_hidden(x) or x.nbytes > SMALL_BYTES:
+        return resize(x, size)
+    uses, compiled = _crop_for(x.shape, x.dtype, size)
+    return compiled(x) if next(uses) >= USES_TO_COMPILE else resize(x, size)
+
+
+@lru_cache(64)
+def _crop_for(shape: tuple[int, ...], dtype: np.dtype, size: int) -> tuple[Iterator[int], Wrapped]:
+    return count(), jax.jit(lambda x: x[:size])
 
 
 @partial(jax.jit, static_argnames="size")

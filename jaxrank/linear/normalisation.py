@@ -13,7 +13,7 @@ from jaxrank.linear.operator import Block, Operator, Term
 from jaxrank.loops.norms import Norm
 from jaxrank.products.matrix import Matrix
 from jaxrank.products.multiply import for_multiplying, weighted_degrees
-from jaxrank.products.sweeps import sweep
+from jaxrank.products.sweeps import per_node, sweep
 
 
 @jax.tree_util.register_dataclass
@@ -46,15 +46,22 @@ class Rule:
             return Norm((1 + self.fixed[1] - self.fixed[0]) / 2)
         return Norm(traced=jnp.clip((1 + self.free[0, 1] - self.free[0, 0]) / 2, 0, 1))
 
-    def factors(self, degrees: Array, exponent: int) -> Array | None:
-        """The degrees to the power −p, if `exponent` is 0, or −q. None stands for ones."""
-        degrees = jnp.where(degrees > 0, degrees, 1)
+    def factors(self, degrees: Array, exponent: int, is_constant: bool) -> Array | None:
+        """The degrees to the power −p, if `exponent` is 0, or −q. None stands for ones.
+
+        A sweep is quicker, but it serves only degrees that have no derivative.
+        """
         if self.free is not None:
-            power, remainder = self.free[:, exponent]
+            (power, remainder), degrees = self.free[:, exponent], jnp.where(degrees > 0, degrees, 1)
             return degrees**-power * (1 - remainder * jnp.log(degrees))
         if self.fixed[exponent] == 0:
             return None
-        return lax.rsqrt(degrees) if self.fixed[exponent] == 0.5 else 1 / degrees
+
+        def raised(degrees: Array) -> Array:
+            degrees = jnp.where(degrees > 0, degrees, 1)
+            return 1 / (jnp.sqrt(degrees) if self.fixed[exponent] == 0.5 else degrees)
+
+        return per_node(raised, degrees) if is_constant else raised(degrees)
 
 
 def degree_limit(dtype: DTypeLike) -> float:
@@ -74,6 +81,7 @@ def normalised(
     matrix = for_multiplying(given)
     divided = (max(rule.fixed),) * 2 if len(alphas) == 2 else rule.fixed
     divisors = [side for side in (0, 1) if divided[side]]
+    is_constant = matrix.degrees is not None
     if matrix.degrees is not None and matrix.degrees[0].dtype.itemsize >= dtype.itemsize:
         degrees = matrix.degrees[0].astype(dtype), matrix.degrees[1].astype(dtype)
     else:
@@ -81,7 +89,7 @@ def normalised(
         degrees = weighted_degrees(matrix, dtype)
 
     def block(alpha: Array, matrix: Matrix, degrees: tuple[Array, Array]) -> Block:
-        sides = [rule.factors(degrees[0], 0), rule.factors(degrees[1], 1)]
+        sides = [rule.factors(degrees[side], side, is_constant) for side in (0, 1)]
         gain = lax.stop_gradient(alpha).max() if rule.always_contracts else None
         if alpha.ndim:
             undamped = sides[damp_sources]

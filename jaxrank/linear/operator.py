@@ -114,6 +114,11 @@ class Operator:
         return [block.shape[0] for block in self.blocks]
 
     @property
+    def entries(self) -> int:
+        """How many the matrices of one block have room for."""
+        return sum(len(term.matrix.rows) for term in self.blocks[0].terms)
+
+    @property
     def is_mirrored(self) -> bool:
         """It has two blocks, and the second is a multiple of the transpose of the first."""
         return self.is_symmetric and len(self.blocks) == 2
@@ -151,7 +156,7 @@ class Operator:
 
             y = factor · M[block] x + Σ coefficient · vector, over the pairs in `plus`
 
-        It returns y, and the column sums of `metric` · y · `against`, in which None stands for 1.
+        It returns y, and the column sums of `metric` · y · `against`, as `Update` describes.
         Unlike `apply`, it has no derivative.
         """
         own, y = self.blocks[block], None

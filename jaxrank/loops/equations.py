@@ -9,6 +9,7 @@ from jax import Array, lax
 from jaxrank.loops.certificate import Certificate
 from jaxrank.loops.low_rank import LowRank
 from jaxrank.products.sweeps import filled, sweep
+from jaxrank.products.waits import is_worth_doing
 
 CAUTION = 1.3  # A low-rank start may leave this many times the gain that it seems to.
 
@@ -18,6 +19,9 @@ class Operator(Protocol):
 
     @property
     def lengths(self) -> Sequence[int]: ...
+
+    @property
+    def entries(self) -> int: ...
 
     @property
     def is_mirrored(self) -> bool: ...
@@ -42,7 +46,7 @@ class Equations(NamedTuple):
 
     Attributes:
         operator: M.
-        sources: One for each block. A single row stands for that row on every node.
+        sources: One for each block. A single row of zeros stands for zeros on every node.
         certificate: The proof that M contracts.
         eliminate: Iterate the first block, and compute any second from it. Otherwise the two are
             stacked and iterated together.
@@ -103,9 +107,13 @@ class Equations(NamedTuple):
         )
         return self.join([first, second]), a + b
 
+    @property
+    def work(self) -> int:
+        """The entries of the matrix, times the columns of the batch."""
+        return self.operator.entries * self.sources[0].shape[1]
+
     def right_side(self, has_second: Array) -> Array:
         """The linear system's right-hand side. A second source of zeros costs no product."""
-
         shapes = [(length, self.sources[0].shape[1]) for length in self.operator.lengths]
 
         def own() -> Array:
@@ -113,9 +121,11 @@ class Equations(NamedTuple):
             return self.join([*map(filled, shapes[:count], self.sources)])
 
         def with_second() -> Array:
-            return self._update(0, jnp.broadcast_to(self.sources[1], shapes[1]))
+            return self._update(0, self.sources[1])
 
-        return lax.cond(has_second, with_second, own) if self._has_eliminated_block else own()
+        if not self._has_eliminated_block or len(self.sources[1]) < shapes[1][0]:
+            return own()
+        return lax.cond(is_worth_doing(has_second, self.work), with_second, own)
 
     def complete(self, x: Array) -> list[Array]:
         """The scores that `x` leads to by one more plain step. Less `x`, they are its residual."""

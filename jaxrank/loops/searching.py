@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxrank.base.tracing import varying_alike
 from jaxrank.loops.equations import Equations
@@ -13,6 +13,7 @@ from jaxrank.loops.goal import Goal
 from jaxrank.loops.methods import FREE, Memory, Method, Trial
 from jaxrank.loops.state import Round
 from jaxrank.products.sweeps import sweep
+from jaxrank.products.waits import repeat_while
 
 # It takes each block's error and the move so far, if any, and gives the error that is small enough.
 Target = Callable[[Sequence[Array], Array | None], Array]
@@ -98,7 +99,7 @@ def correct(
         return after._replace(steps=steps, forced=forced)
 
     first = varying_alike(sweep(begin, start.residual))
-    last = lax.while_loop(lambda state: state.forced.any(), advance, first)
+    last = repeat_while(lambda state: state.forced.any(), advance, first, equations.work)
 
     def finish(x: Array) -> Array:
         trusted = start.open & (last.plain == start.plain)

@@ -1,27 +1,26 @@
-"""Compressed sparse rows: what the CPU's kernel reads, and what a traced matrix is sorted into.
+"""Compressed sparse rows, which the CPU's kernel and the portable product both read.
 
-Its shapes depend only on the counts of nodes and entries.
+Their shapes depend only on the counts of nodes and entries.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Self, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, ShapeDtypeStruct, lax
 
-from jaxrank.base.arrays import shareable
-from jaxrank.base.tracing import varying_alike
+from jaxrank.base.arrays import as_operand, shareable
 from jaxrank.products.cpu import calls
+from jaxrank.products.levels import Levels
+from jaxrank.products.planning import Plan, fixed_plan
 from jaxrank.products.platforms import Forms
 from jaxrank.products.sweeps import sweep
-from jaxrank.products.tiles import in_tiles
+from jaxrank.products.tiles import in_suitable_tiles
 from jaxrank.products.updates import Update
-
-TILE_WIDTH = 8  # The portable product stores two values for each entry and column of a tile.
 
 
 @jax.tree_util.register_dataclass
@@ -36,6 +35,7 @@ class CSR:
         sources: The column of each entry.
         edges: The number of each entry, in the order that they were given in.
         values: The weight of each entry.
+        levels: What the portable product needs. If they are None, it works them out each time.
     """
 
     starts: Array
@@ -43,6 +43,7 @@ class CSR:
     sources: Array
     edges: Array
     values: Array | None = None
+    levels: Levels | None = None
 
     @classmethod
     def both(cls, rows: Array, cols: Array, shape: tuple[int, int]) -> tuple[Self, Self]:
@@ -50,11 +51,27 @@ class CSR:
 
         NumPy's arrays stay on the host.
         """
-        if isinstance(rows, np.ndarray):
+        sort = partial(_index, calls.index_shapes(len(rows), shape), rows, cols, shape=shape)
+        if not isinstance(rows, np.ndarray):
+            arrays = sort()
+        elif calls.is_supported():
             arrays = calls.index(rows, cols, shape)
         else:
-            arrays = _index(calls.index_shapes(len(rows), shape), rows, cols, shape=shape)
-        return cls(*arrays[:4]), cls(*arrays[4:])
+            with jax.ensure_compile_time_eval():
+                arrays = [as_operand(np.asarray(x)) for x in sort()]
+        by_row, by_col = (cls(a, b, c, d) for a, b, c, d in (arrays[:4], arrays[4:]))
+        return by_row, by_col
+
+    def with_levels(self, plan: Plan | None = None) -> Self:
+        """Work out the levels, by default in shapes that would suit any pattern."""
+        plan = plan or fixed_plan(len(self.order), len(self.sources))
+        xp = np if isinstance(self.order, np.ndarray) else jnp
+        starts, stored = self.starts[:-1].astype(xp.int32), xp.argsort(self.order)
+        return replace(self, levels=Levels.of(starts[stored], xp.diff(starts)[stored], plan, xp))
+
+    def lengths(self) -> np.ndarray:
+        """The number of entries in each stored row, for a layout that is on the host."""
+        return np.diff(self.starts[:-1])
 
     def weighted(self, weights: Array) -> Self:
         """Lay out one weight for each edge."""
@@ -66,8 +83,7 @@ class CSR:
 
     def degrees(self) -> np.ndarray:
         """The sum of each row in float64, for a layout that is on the host."""
-        starts = np.asarray(self.starts[:-1], np.intp)
-        sums = np.diff(starts).astype(np.float64)
+        starts, sums = np.asarray(self.starts[:-1], np.intp), self.lengths().astype(np.float64)
         if self.values is not None:
             values, linked = np.asarray(self.values)[: starts[-1]], sums > 0
             sums[linked] = np.add.reduceat(values, starts[:-1][linked], dtype=np.float64)
@@ -97,7 +113,7 @@ class CSR:
             x, update = sweep(lambda: right * unscaled), update._replace(right=None)
         values = None if self.values is None else self.values.astype(x.dtype)
         results = tuple(ShapeDtypeStruct(shape, x.dtype) for shape in shapes)
-        y, sums = _step(results, self.starts, self.order, self.sources, values, x, update)
+        y, sums = _step(results, replace(self, values=values), x, update)
         return y, sums
 
 
@@ -118,42 +134,16 @@ def _portable_take(values: Array, places: Array) -> Sequence[Array]:
     return [values.take(places, mode="clip")]
 
 
-def _portable_step(
-    starts: Array, order: Array, sources: Array, values: Array | None, x: Array, update: Update
-) -> Sequence[Array]:
-    def multiply_tile(tile: Array) -> Array:
-        terms = lax.optimization_barrier(tile).at[sources].get(mode="clip")
-        sums = _run_sums(terms if values is None else terms * values[:, None], starts[:-1])
-        return jnp.zeros_like(sums).at[order].set(sums, unique_indices=True)
-
-    return update.take(partial(in_tiles, multiply_tile, TILE_WIDTH), x)
+def _kernel_step(layout: CSR, x: Array, update: Update) -> Sequence[Array]:
+    return calls.step(layout.starts, layout.order, layout.sources, layout.values, x, update)
 
 
-def _run_sums(terms: Array, starts: Array) -> Array:
-    """Add up each run of terms from a binary tree of sums, so that a hub keeps its small terms.
-
-    A run takes at most one node at each of its ends from each level of the tree.
-    """
-    levels = [terms]
-    while len(level := levels[-1]) > 1:
-        levels.append(level[:-1:2] + level[1::2])
-    tree = jnp.concatenate(levels)
-    offsets = np.cumsum([0, *map(len, levels)]).astype(np.uint32)
-    State = tuple[Array, Array, Array, Array]
-
-    def climb(state: State) -> State:
-        height, first, end, sums = state
-        offset, is_open = jnp.asarray(offsets)[height], first < end
-        for node, is_taken in [(first, first % 2 == 1), (end - 1, end % 2 == 1)]:
-            found = tree.at[offset + node].get(mode="clip")
-            sums += jnp.where((is_open & is_taken)[:, None], found, 0)
-        return height + 1, (first + 1) // 2, end // 2, sums
-
-    zeros = jnp.zeros((len(starts) - 1, terms.shape[1]), terms.dtype)
-    first = varying_alike((jnp.int32(0), starts[:-1], starts[1:], zeros), terms)
-    return lax.while_loop(lambda state: (state[1] < state[2]).any(), climb, first)[-1]
+def _portable_step(layout: CSR, x: Array, update: Update) -> Sequence[Array]:
+    levels = layout.levels or cast(Levels, layout.with_levels().levels)
+    multiply_tile = partial(levels.multiply, layout.sources, layout.values)
+    return update.take(partial(in_suitable_tiles, multiply_tile, len(x)), x)
 
 
 _index = Forms(calls.index, _portable_index)
 _take = Forms(calls.take, _portable_take)
-_step = Forms(calls.step, _portable_step)
+_step = Forms(_kernel_step, _portable_step)

@@ -8,7 +8,6 @@ from jax import Array
 from jax.custom_batching import custom_vmap
 
 from jaxrank.base.tracing import PyTree, standard_promotion
-from jaxrank.products.csr import CSR
 from jaxrank.products.matrix import Matrix
 from jaxrank.products.multiply import multiply
 from jaxrank.products.updates import Update
@@ -16,7 +15,7 @@ from jaxrank.products.updates import Update
 
 def fused_step(matrix: Matrix, x: Array, update: Update) -> tuple[Array, Array]:
     """y and its column sums, as `Update` describes. The layouts must hold the matrix's weights."""
-    return (_in_one_pass if isinstance(matrix.by_row, CSR) else _unfused)(matrix, x, update)
+    return (_in_one_pass if matrix.mesh is None else _unfused)(matrix, x, update)
 
 
 def _unfused(matrix: Matrix, x: Array, update: Update) -> tuple[Array, Array]:
@@ -25,7 +24,7 @@ def _unfused(matrix: Matrix, x: Array, update: Update) -> tuple[Array, Array]:
 
 @custom_vmap
 def _in_one_pass(matrix: Matrix, x: Array, update: Update) -> tuple[Array, Array]:
-    return matrix.by_row.step(x, update)  # type: ignore[attr-defined]
+    return matrix.by_row.step(x, update)
 
 
 @_in_one_pass.def_vmap

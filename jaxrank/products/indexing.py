@@ -1,9 +1,9 @@
 """From checked entries to a `Matrix`: on the host, across a mesh, or in traced code."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,18 +17,14 @@ from numpy.typing import ArrayLike
 from jaxrank.base.arrays import AnyArray, as_operand, float_dtype, resize, shareable, to_device
 from jaxrank.base.threads import in_parallel
 from jaxrank.base.tracing import standard_promotion
-from jaxrank.products.building import build_tables, row_lengths
 from jaxrank.products.cpu import calls
 from jaxrank.products.csr import CSR
 from jaxrank.products.entries import Entries
-from jaxrank.products.matrix import Layout, Matrix
+from jaxrank.products.matrix import Matrix
 from jaxrank.products.meshes import split_over
 from jaxrank.products.multiply import lay_out, weighted_degrees
-from jaxrank.products.planning import Indices, Plan, cheapest_plans, fixed_plans
+from jaxrank.products.planning import cheapest_plan
 from jaxrank.products.sizes import rounded_size, small_size
-from jaxrank.products.tables import Tables
-
-Planner = Callable[[Sequence[Indices]], Sequence[Plan]]  # It takes the row lengths of each part.
 
 
 class _Padded(NamedTuple):
@@ -39,29 +35,25 @@ class _Padded(NamedTuple):
     weights: np.ndarray | None
     shape: tuple[int, int]
 
-    @property
-    def T(self) -> "_Padded":
-        return _Padded(self.cols, self.rows, self.weights, self.shape[::-1])
-
 
 def has_kernel(platform: str | None = None) -> bool:
-    """Whether solves will run on the CPU's kernel. If not, a known pattern is put in tables."""
+    """Whether solves will run on the CPU's kernel. If not, a layout needs its levels."""
     return (platform or jax.default_backend()) == "cpu" and calls.is_supported()
 
 
 def index_on_host(entries: Entries, platform: str | None = None) -> Matrix:
     """Index for one device. A small matrix is left on the host."""
-    for_kernel = has_kernel(platform)
-    if small := small_size(entries.shape, len(entries.rows)):
+    size, for_kernel = (entries.shape, len(entries.rows)), has_kernel(platform)
+    if small := small_size(*size):
         padded = _padded(entries, *small, weighted=True)
-        matrix = _indexed(entries, padded, for_kernel, lambda _: fixed_plans(len(padded.rows)))
     else:
-        # The shapes of tables depend on the degrees too, so rounding would gain them nothing.
-        size = entries.shape, len(entries.rows)
-        padded = _padded(
-            entries, *(rounded_size(*size) if for_kernel else size), _is_weighted(entries)
-        )
-        matrix = _indexed(entries, padded, for_kernel, cheapest_plans)
+        # The shapes of levels depend on the degrees too, so rounding would gain them nothing.
+        size = rounded_size(*size) if for_kernel else size
+        padded = _padded(entries, *size, _is_weighted(entries))
+    layouts = _layouts(padded)
+    if not for_kernel:
+        layouts = [x.with_levels(None if small else cheapest_plan([x.lengths()])) for x in layouts]
+    matrix = _indexed(entries, padded, layouts)
     is_square = entries.shape[0] == entries.shape[1]
     matrix = replace(matrix, symmetric=is_square and _mirrors_itself(matrix, padded))
     # For a single solve, a compiled call takes small arrays faster than `device_put` does.
@@ -71,28 +63,29 @@ def index_on_host(entries: Entries, platform: str | None = None) -> Matrix:
 def index_to_fit(entries: Entries, nodes: tuple[int, int], capacity: int) -> Matrix:
     """Index into arrays on the host, whose shapes depend on `nodes` and `capacity` alone."""
     padded = _padded(entries, nodes, capacity, weighted=True)
-    return _indexed(entries, padded, has_kernel(), lambda _: fixed_plans(len(padded.rows)))
+    return _indexed(entries, padded, _for_any_pattern(_layouts(padded)))
 
 
-def _indexed(entries: Entries, padded: _Padded, for_kernel: bool, plan: Planner) -> Matrix:
+def _layouts(padded: _Padded) -> Sequence[CSR]:
+    """By row and by column, with any weights."""
     rows, cols, weights, shape = padded
-    by_row: Layout
-    by_col: Layout
-    if for_kernel:
-        layouts = CSR.both(as_operand(rows), as_operand(cols), shape)
-        (by_row, row_sums), (by_col, col_sums) = in_parallel(
-            partial(_with_sums, weights), 0 if weights is None else len(rows), layouts
-        )
-    else:
-        (by_row,), (by_col,) = _tables([padded], plan)
-        row_sums, col_sums = (
-            np.bincount(nodes, weights, size)[:size]
-            for nodes, size in zip((rows, cols), shape, strict=True)
-        )
+    layouts = CSR.both(as_operand(rows), as_operand(cols), shape)
+    if weights is None:
+        return layouts
+    return in_parallel(lambda x: x.weighted(as_operand(weights)), len(rows), layouts)
+
+
+def _for_any_pattern(layouts: Sequence[CSR]) -> Sequence[CSR]:
+    return layouts if has_kernel() else [x.with_levels() for x in layouts]
+
+
+def _indexed(entries: Entries, padded: _Padded, layouts: Sequence[CSR]) -> Matrix:
+    rows, cols, weights, shape = padded
+    sums = in_parallel(CSR.degrees, 0 if weights is None else len(rows), layouts)
     with np.errstate(over="ignore"):
-        degrees: Any = row_sums.astype(float_dtype()), col_sums.astype(float_dtype())
+        degrees: Any = tuple(x.astype(float_dtype()) for x in sums)
     stored = as_operand(rows), as_operand(cols), None if weights is None else as_operand(weights)
-    return Matrix(*stored, by_row, by_col, _counts(entries), degrees, shape, False)
+    return Matrix(*stored, layouts[0], layouts[1], _counts(entries), degrees, shape, False)
 
 
 def index_on_mesh(entries: Entries, mesh: Mesh, *, whole: bool) -> Matrix:
@@ -120,14 +113,16 @@ def index_on_mesh(entries: Entries, mesh: Mesh, *, whole: bool) -> Matrix:
         parts.append(
             _Padded(rows[run], cols[run], None if weights is None else weights[run], padded.shape)
         )
-    by_row, by_col = _tables(parts, partial(cheapest_plans, largest=largest))
+    sides: Iterable[Sequence[CSR]] = zip(*map(_layouts, parts), strict=True)
+    if not has_kernel(local[0].platform):
+        sides = [_with_like_levels(layouts, largest) for layouts in sides]
 
     def assemble(*pieces: np.ndarray) -> Array:
         shape = (len(pieces[0]) * mesh.size, *pieces[0].shape[1:])
         placed = [jax.device_put(x, device) for x, device in zip(pieces, local, strict=True)]
         return jax.make_array_from_single_device_arrays(shape, split_over(mesh), placed)
 
-    pieces = [(*part[:3], *tables) for part, *tables in zip(parts, by_row, by_col, strict=True)]
+    pieces = [(*part[:3], *layouts) for part, *layouts in zip(parts, *sides, strict=True)]
     with jax.ensure_compile_time_eval():
         rows, cols, weights, *layouts = jax.tree.map(assemble, *pieces)
     counts, symmetric = _counts(entries), whole and _is_symmetric(entries.shape, padded)
@@ -153,7 +148,7 @@ def index_on_device(rows: Array, cols: Array, weights: Array, shape: tuple[int, 
         return jnp.pad(marked, (0, capacity - len(marked)), constant_values=beyond)
 
     rows, cols = padded(rows, row_count), padded(cols, col_count)
-    by_row, by_col = CSR.both(rows, cols, (row_count, col_count))
+    by_row, by_col = _for_any_pattern(CSR.both(rows, cols, (row_count, col_count)))
     weights, counts = stored_weights(weights, capacity), _counts(entries)
     return Matrix(rows, cols, weights, by_row, by_col, counts, None, (row_count, col_count), False)
 
@@ -194,26 +189,12 @@ def _padded(entries: Entries, nodes: tuple[int, int], capacity: int, weighted: b
     return _Padded(rows, cols, weights, shape)
 
 
-def _tables(parts: Sequence[_Padded], plan: Planner) -> tuple[list[Tables], list[Tables]]:
-    """The tables of each part, by row and by column. They have the same shapes in every part."""
-
-    def fill(
-        parts: Sequence[_Padded], lengths: Sequence[Indices], plans: Sequence[Plan]
-    ) -> list[Tables]:
-        return [
-            build_tables(part.rows, part.cols, part.weights, own, part.shape[1], plans)
-            for part, own in zip(parts, lengths, strict=True)
-        ]
-
-    sides = parts, [part.T for part in parts]
-    lengths = [[row_lengths(part.rows, part.shape[0]) for part in side] for side in sides]
-    by_row, by_col = in_parallel(fill, len(parts[0].rows), sides, lengths, [*map(plan, lengths)])
-    return by_row, by_col
-
-
-def _with_sums(weights: np.ndarray | None, layout: CSR) -> tuple[CSR, np.ndarray]:
-    layout = layout if weights is None else layout.weighted(as_operand(weights))
-    return layout, layout.degrees()
+def _with_like_levels(
+    layouts: Sequence[CSR], largest: Callable[[ArrayLike], np.ndarray]
+) -> Sequence[CSR]:
+    """Every device must run the same program, so their levels have the same shapes."""
+    plan = cheapest_plan([x.lengths() for x in layouts], largest)
+    return [x.with_levels(plan) for x in layouts]
 
 
 def _is_weighted(entries: Entries) -> bool:
@@ -229,7 +210,7 @@ def _mirrors_itself(matrix: Matrix, padded: _Padded) -> bool:
     """Most graphs are settled by their degrees or their layouts, which is far quicker."""
     if matrix.degrees and not np.allclose(*matrix.degrees, atol=0):
         return False
-    if isinstance(matrix.by_row, CSR) and matrix.by_row.is_same_as(cast(CSR, matrix.by_col)):
+    if matrix.by_row.is_same_as(matrix.by_col):
         return True
     return _is_symmetric(matrix.shape, padded)
 

@@ -1,21 +1,14 @@
 """A sparse matrix as compiled code sees it: indexed in both directions, and perhaps padded."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Self
 
 import jax
 from jax import Array
 from jax.sharding import Mesh
 
+from jaxrank.products.csr import CSR
 from jaxrank.products.sweeps import sweep
-
-
-class Layout(Protocol):
-    """An index that multiplies in one direction. Until it is weighted, every weight is 1."""
-
-    def weighted(self, weights: Array) -> Self: ...
-
-    def multiply(self, x: Array) -> Array: ...
 
 
 class Basis(NamedTuple):
@@ -58,8 +51,8 @@ class Matrix:
     rows: Array
     cols: Array
     weights: Array | None
-    by_row: Layout
-    by_col: Layout
+    by_row: CSR
+    by_col: CSR
     counts: tuple[Array, Array]
     degrees: tuple[Array, Array] | None
     shape: tuple[int, int] = field(metadata={"static": True})

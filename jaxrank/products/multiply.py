@@ -21,7 +21,8 @@ from jax.tree_util import PyTreeDef
 
 from jaxrank.base.tracing import standard_promotion, varying_alike
 from jaxrank.products.cpu import calls
-from jaxrank.products.matrix import Layout, Matrix
+from jaxrank.products.csr import CSR
+from jaxrank.products.matrix import Matrix
 from jaxrank.products.meshes import on_each_device
 from jaxrank.products.platforms import Forms, shaped_like
 from jaxrank.products.tiles import in_tiles
@@ -62,7 +63,7 @@ def lay_out(matrix: Matrix) -> Matrix:
     if matrix.weights is None:
         return matrix
 
-    def weigh(weights: Array, *layouts: Layout) -> tuple[Array, list[Layout]]:
+    def weigh(weights: Array, *layouts: CSR) -> tuple[Array, list[CSR]]:
         return weights, [layout.weighted(lax.stop_gradient(weights)) for layout in layouts]
 
     split = matrix.weights, matrix.by_row, matrix.by_col
@@ -77,7 +78,7 @@ def weighted_degrees(matrix: Matrix, dtype: np.dtype) -> tuple[Array, Array]:
 
 
 def _evaluate_product(weights: Array, x: Array, index: Matrix, *, laid_out: bool) -> Array:
-    def product(layout: Layout, weights: Array, x: Array) -> Array:
+    def product(layout: CSR, weights: Array, x: Array) -> Array:
         return (layout if laid_out else layout.weighted(weights)).multiply(x)
 
     return on_each_device(index.mesh, product, (index.by_row, weights), (x,), summed=True)

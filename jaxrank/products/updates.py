@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax.numpy as jnp
 from jax import Array
 
 from jaxrank.base.arrays import scaled_by
@@ -11,7 +12,7 @@ from jaxrank.base.arrays import scaled_by
 class Update(NamedTuple):
     """y = scale · left · (W (right · x)) + plus, and the column sums of metric · y · against.
 
-    Whatever is None is left out.
+    Whatever is None is left out, but without `against` the sums are 0.
 
     Attributes:
         scale: One number.
@@ -31,5 +32,6 @@ class Update(NamedTuple):
         """y and its sums, where `multiply` is the product with W."""
         y = self.scale * scaled_by(self.left, multiply(scaled_by(self.right, x)))
         y = y if self.plus is None else y + self.plus
-        terms = scaled_by(self.metric, y)
-        return y, (terms if self.against is None else terms * self.against).sum(axis=0)
+        if self.against is None:
+            return y, jnp.zeros(y.shape[1], y.dtype)
+        return y, (scaled_by(self.metric, y) * self.against).sum(axis=0)

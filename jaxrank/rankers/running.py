@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 from jax.stages import Wrapped
 
-from jaxrank.base.arrays import concrete, is_traced, known_value, resize
+from jaxrank.base.arrays import concrete, crop_result, is_traced, known_value
 from jaxrank.base.interrupts import LONG_WORK, WORK_BETWEEN_QUESTIONS, Watch, can_watch, cancellable
 from jaxrank.base.tracing import standard_promotion, varying_alike
 from jaxrank.graphs.graph import Graph, all_labels, ends_of
@@ -79,7 +79,7 @@ def run(
         if failed.any():
             raise failure(problem, outcome, failed)
 
-    scores = [resize(x, size) for x, size in zip(outcome.blocks, graph.shape, strict=False)]
+    scores = [crop_result(x, size) for x, size in zip(outcome.blocks, graph.shape, strict=False)]
     return result(
         *scores,
         iterations=outcome.iterations,

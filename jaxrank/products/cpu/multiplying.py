@@ -24,6 +24,8 @@ from jaxrank.products.cpu.machine import (
 BLOCK = 32  # This many terms are added plainly, in fours. Longer sums are compensated.
 # A step asks memory for scores this many entries, or this many rows, before it needs them.
 ENTRIES_AHEAD, ROWS_AHEAD = 96, 8
+# What is present in the two products of a step of conjugate gradients, as `update_rows` takes it.
+FIRST_HALF, SECOND_HALF = (True, True, False, 0, False), (True, True, True, 1, True)
 
 inlined = register_jitable(forceinline=True)
 
@@ -69,6 +71,42 @@ def step(dtype: str, count: int, weighted: bool, looks_ahead: bool) -> Kernel:
             at += BLOCK
         return total + (short_sum(entries, at, end) + lost)
 
+    @inlined
+    def update_rows(rows: tuple, entries: tuple, update: tuple, present: tuple) -> Lanes:
+        """One strip of columns of one part's rows. It gives their sums."""
+        (first, last, starts, order), (width, column) = rows, entries[3:5]
+        y, scale, left, plus, plus_stride, against, metric = update
+        is_sealed, has_left, has_plus, against_width, has_metric = present
+        total = spread(0, lanes)
+        for i in range(first, last):
+            row, start, end = np.int64(i), np.int64(0), np.int64(0)
+            if is_sealed:
+                row = np.int64(order[i])
+                start, end = np.int64(starts[i]), np.int64(starts[i + 1])
+            if is_wide:
+                later = np.int64(order[min(i + ROWS_AHEAD, last - 1)])
+                prefetch(y, later * width + column, lanes)
+                if has_plus:
+                    prefetch(plus, later * plus_stride + column, lanes)
+            if end - start <= BLOCK:
+                score = short_sum(entries, start, end)
+            else:
+                score = long_sum(entries, start, end)
+            place = row * width + column
+            if has_left:
+                score = spread(left[row], lanes) * score
+            score = spread(scale, lanes) * score
+            if has_plus:
+                score = score + load(plus, row * plus_stride + column, lanes)
+            store(y, place, score)
+            if has_metric:
+                score = spread(metric[row], lanes) * score
+            if against_width == width:
+                total = total + score * load(against, place, lanes)
+            elif against_width:
+                total = total + score * spread(against[row], lanes)
+        return total
+
     def kernel(address: int, part: int) -> int:
         buffers = array_at(address, np.int64)
         sizes = array_at(buffers[0], np.int32)
@@ -101,38 +139,28 @@ def step(dtype: str, count: int, weighted: bool, looks_ahead: bool) -> Kernel:
         plus_stride = width if plus_rows > 1 else 0
         has_room = seal == SEAL and np.int64(starts[last]) + ENTRIES_AHEAD <= starts[rows]
         ahead = ENTRIES_AHEAD if has_room else 0
+        own, update = (
+            (first, last, starts, order),
+            (y, scale, left, plus, plus_stride, against, metric),
+        )
+        present = (
+            seal == SEAL,
+            has_left != 0,
+            plus_rows != 0,
+            np.int64(against_width),
+            has_metric != 0,
+        )
         for strip in range(0, width, count):
             column = min(strip, width - count)
             entries = sources, values, x, width, column, ahead
-            total = spread(0, lanes)
-            for i in range(first, last):
-                row, start, end = np.int64(i), np.int64(0), np.int64(0)
-                if seal == SEAL:
-                    row = np.int64(order[i])
-                    start, end = np.int64(starts[i]), np.int64(starts[i + 1])
-                if is_wide:
-                    later = np.int64(order[min(i + ROWS_AHEAD, last - 1)])
-                    prefetch(y, later * width + column, lanes)
-                    if plus_rows:
-                        prefetch(plus, later * plus_stride + column, lanes)
-                if end - start <= BLOCK:
-                    score = short_sum(entries, start, end)
-                else:
-                    score = long_sum(entries, start, end)
-                place = row * width + column
-                if has_left:
-                    score = spread(left[row], lanes) * score
-                score = spread(scale, lanes) * score
-                if plus_rows:
-                    score = score + load(plus, row * plus_stride + column, lanes)
-                store(y, place, score)
-                if has_metric:
-                    score = spread(metric[row], lanes) * score
-                if against_width == width:
-                    score = score * load(against, place, lanes)
-                elif against_width:
-                    score = score * spread(against[row], lanes)
-                total = total + score
+            # The tests of what is present would take much of a short row's time, so for one
+            # column the two halves of a usual step each get a loop without them.
+            if count == 1 and present == FIRST_HALF:
+                total = update_rows(own, entries, update, FIRST_HALF)
+            elif count == 1 and present == SECOND_HALF:
+                total = update_rows(own, entries, update, SECOND_HALF)
+            else:
+                total = update_rows(own, entries, update, present)
             store(sums, part * width + column, total)
         return 1
 
