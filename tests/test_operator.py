@@ -9,13 +9,14 @@ from numpy.testing import assert_allclose
 
 from jaxrank.linear.contraction import certify
 from jaxrank.linear.normalisation import Rule, normalised
-from jaxrank.linear.operator import Block, Operator, Term
+from jaxrank.linear.operator import Block, Operator
 from jaxrank.linear.solving import System, solve_system
 from jaxrank.loops.goal import Goal
 from jaxrank.loops.norms import Norm
 from jaxrank.loops.spectrum import Bounds
 from jaxrank.products.entries import Entries
 from jaxrank.products.indexing import index_to_fit
+from jaxrank.products.terms import Sum, Term
 from tests import dense
 from tests.graphs import random_graph
 
@@ -61,7 +62,7 @@ def test_two_blocks_and_their_transpose(exponents):
 def two_networks(mix):
     A, B = W[:5] / 40, W[2:].T / 20
     terms = Term(jnp.full(5, mix), indexed(A), None), Term(None, indexed(B), jnp.full(5, 1 - mix))
-    block = Block(terms, jnp.float32(0.9), (jnp.ones(5), jnp.ones(5)))
+    block = Block(None, Sum(terms, jnp.ones(2)), None, jnp.float32(0.9), (jnp.ones(5), jnp.ones(5)))
     return Operator((block,), Norm()), 0.9 * (mix * A + (1 - mix) * B)
 
 

@@ -131,6 +131,10 @@ def to_device(tree: Tree) -> Tree:
         return jax.device_put(tree)
 
 
+def cast_all(tree: Tree, dtype: DTypeLike) -> Tree:
+    return jax.tree.map(lambda x: x.astype(dtype), tree)
+
+
 def scaled_by(factors: jax.Array | None, x: jax.Array) -> jax.Array:
     """Each row of `x` times its factor. None stands for ones, and costs nothing."""
     return x if factors is None else factors[:, None] * x

@@ -53,7 +53,8 @@ class TopK(NamedTuple):
             ['seed', 'rank', 'node', 'score']
         """
         slots, (seeds, nodes) = filled_slots(self), self.names or (Labels(0), Labels(0))
-        return slots | {"seed": seeds.at(slots["seed"]), "node": nodes.at(slots["node"])}
+        ranked = {"rank": slots["rank"], **nodes.columns(slots["node"]), "score": slots["score"]}
+        return seeds.columns(slots["seed"], "seed") | ranked
 
 
 def filled_slots(best: TopK) -> dict[str, np.ndarray]:

@@ -63,7 +63,7 @@ def read_seeds(
     found = found[found >= 0]
     ones = np.ones(len(found), dtype), found, np.arange(len(found) + 1)
     priors = csr_array(ones, shape=(len(found), len(nodes)))
-    return Seeds(priors, found, Labels(len(found), nodes.at(found)), nodes)
+    return Seeds(priors, found, nodes.subset(found), nodes)
 
 
 def _rows_of(

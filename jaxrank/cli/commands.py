@@ -16,12 +16,12 @@ from jaxrank.files.edges import Network, counted
 from jaxrank.files.loading import as_labelled
 from jaxrank.files.writing import printable
 from jaxrank.graphs.aligning import NodeValues
+from jaxrank.graphs.exponents import Normalize
 from jaxrank.graphs.graph import matrix_of, side_labels
 from jaxrank.graphs.labels import Side
 from jaxrank.learning.layer import as_model
 from jaxrank.products.sizes import SMALL_NODES
 from jaxrank.rankers import theory
-from jaxrank.rankers.arguments import Normalize
 from jaxrank.rankers.coupled import birank
 from jaxrank.rankers.pagerank import pagerank
 

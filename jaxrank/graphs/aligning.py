@@ -97,7 +97,7 @@ def as_groups(name: str, seeds: NodeValues, labels: Labels) -> tuple[list[Group]
             return _series_as_group(name, x, labels)
         return [x] if isinstance(x, str) else x if isinstance(x, Mapping) else as_list(x)
 
-    batched = isinstance(seeds, list | tuple) and bool(seeds) and all(map(_is_group, seeds))
+    batched = isinstance(seeds, list | tuple) and bool(seeds) and all(map(is_group, seeds))
     return list(
         map(group, seeds if batched and isinstance(seeds, list | tuple) else [seeds])
     ), batched
@@ -128,7 +128,7 @@ def sparse_priors(
     nodes, weights, sizes = list[Hashable](), list[float](), list[int]()
     for group in groups:
         if not isinstance(group, Mapping):
-            labels.positions(name, [x for x in group if _is_group(x)])  # It refuses these.
+            labels.positions(name, [x for x in group if is_group(x)])  # It refuses these.
             group = dict.fromkeys(group, 1)
         if not group:
             raise ValueError(f"{name} names no node")
@@ -181,7 +181,7 @@ def _is_text_column(x: object) -> bool:
     return is_host_column and (column := np.asarray(x)).ndim == 1 and column.dtype.kind in "UOT"
 
 
-def _is_group(x: object) -> bool:
+def is_group(x: object) -> bool:
     return is_series(x) or (isinstance(x, list | Mapping | Set) and not isinstance(x, frozenset))
 
 

@@ -5,9 +5,9 @@ The class has only what users call. The other layers reach the rest by the funct
 
 from collections import deque
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Self
+from typing import Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -26,15 +26,19 @@ from jaxrank.graphs.low_rank import RANK, with_bases
 from jaxrank.products.indexing import stored_weights, with_degrees
 from jaxrank.products.matrix import Matrix
 from jaxrank.products.multiply import for_multiplying, multiply
+from jaxrank.products.terms import AnyMatrix
 
 Ends = tuple[AnyArray, AnyArray]
+
+DATA_FIELDS, DROP_FIELDS = ["_matrix", "_ends"], ["_labels", "summary"]
+META_FIELDS = ["shape", "nnz", "dtype", "_is_stacked", "_kinds"]
 
 
 @partial(
     jax.tree_util.register_dataclass,
-    data_fields=["_matrix", "_ends"],
-    meta_fields=["shape", "nnz", "dtype", "_is_stacked", "_kinds"],
-    drop_fields=["_labels", "summary"],
+    data_fields=DATA_FIELDS,
+    meta_fields=META_FIELDS,
+    drop_fields=DROP_FIELDS,
 )
 @dataclass(frozen=True, eq=False, repr=False)
 class Graph:
@@ -54,7 +58,7 @@ class Graph:
         ((2, 3), 3, [3.0, 3.0])
     """
 
-    _matrix: Matrix
+    _matrix: AnyMatrix
     shape: tuple[int, int]
     nnz: int
     dtype: np.dtype
@@ -99,17 +103,15 @@ class Graph:
     @property
     def indices(self) -> Array:
         """The row and column of each stored entry, of shape (nnz, 2). Padding lies at `shape`."""
-        pairs = jnp.stack([self._matrix.rows, self._matrix.cols], axis=-1)
-        return jnp.minimum(
-            pairs[..., : self.nnz, :], jnp.array(self.shape, pairs.dtype, ndmin=pairs.ndim)
-        )
+        pairs = jnp.stack([self._stored(x) for x in (self._matrix.rows, self._matrix.cols)], -1)
+        return jnp.minimum(pairs, jnp.array(self.shape, pairs.dtype, ndmin=pairs.ndim))
 
     @property
     def weights(self) -> Array:
         """The weight of each stored entry, of shape (nnz,)."""
-        if self._matrix.weights is None:
+        if (weights := self._matrix.weights) is None:
             return jnp.ones(self.nnz, float_dtype(self.dtype))
-        return jnp.asarray(resize(self._matrix.weights.T, self.nnz).T, float_dtype(self.dtype))
+        return jnp.asarray(self._stored(weights), float_dtype(self.dtype))
 
     def prior(
         self, seeds: NodeValues, side: Side = None, *, skip_unknown: bool = False
@@ -178,17 +180,10 @@ class Graph:
                 "weights is a pandas object, but a labelled graph's entries are not in a table's "
                 "order; pass an array in the order of graph.indices, or use jr.from_edges again"
             )
-        given, matrix = as_real_array("weights", weights), self._matrix
+        given = as_real_array("weights", weights)
         if given.shape != (self.nnz,):
             raise ValueError(f"weights must have shape ({self.nnz},), but has shape {given.shape}")
-        check_weights("weights", matrix.rows, matrix.cols, given)
-        known = None if is_traced(given) else concrete(given)
-        stored = stored_weights(given if known is None else known, len(matrix.rows))
-        matrix = replace(matrix, weights=stored, degrees=None, symmetric=False, bases=(None, None))
-        # Weights that the host could not check are left for each solve to check.
-        if not is_traced(matrix) and known is not None:
-            matrix = with_degrees(matrix)
-        return replace(self, _matrix=matrix, dtype=given.dtype)
+        return replace(self._reweighted(given), dtype=given.dtype)
 
     def with_low_rank(self, rank: int = RANK) -> Self:
         """Find the top singular vectors, from which later solves start and take fewer steps.
@@ -232,18 +227,38 @@ class Graph:
         weights = jnp.where(indices[:, 0] == self.shape[0], 0, self.weights)
         return BCOO((weights, indices), shape=self.shape)
 
+    def _stored(self, values: Array) -> Array:
+        """Of one value for each entry that there is room for, those of the graph's own entries."""
+        return resize(values.T, self.nnz).T
 
-def matrix_of(graph: Graph) -> Matrix:
+    def _reweighted(self, weights: AnyArray) -> Self:
+        return replace(self, _matrix=reweighted(cast(Matrix, self._matrix), weights))
+
+
+def reweighted(matrix: Matrix, weights: AnyArray) -> Matrix:
+    """The same entries, with weights that are checked now if the host can see them."""
+    check_weights("weights", matrix.rows, matrix.cols, weights)
+    known = None if is_traced(weights) else concrete(weights)
+    stored = stored_weights(weights if known is None else known, matrix.capacity)
+    matrix = replace(matrix, weights=stored, degrees=None, symmetric=False, bases=(None, None))
+    # Weights that the host could not check are left for each solve to check.
+    return matrix if is_traced(matrix) or known is None else with_degrees(matrix)
+
+
+def matrix_of(graph: Graph) -> AnyMatrix:
     return graph._matrix
 
 
-def with_matrix(graph: Graph, matrix: Matrix) -> Graph:
+def with_matrix(graph: Graph, matrix: AnyMatrix) -> Graph:
     """The same graph, with its entries stored in another way or another place."""
-    return replace(graph, _matrix=matrix)
+    if type(matrix) is type(graph._matrix):
+        return replace(graph, _matrix=matrix)
+    # Several networks have become one matrix, which has none of their names.
+    return Graph(matrix, *(getattr(graph, x.name) for x in fields(Graph)[1:]))
 
 
 def can_have_low_rank(graph: Graph) -> bool:
-    return not is_traced(graph) and graph._matrix.degrees is not None and not graph._matrix.mesh
+    return not is_traced(graph) and graph._matrix.is_checked and not graph._matrix.mesh
 
 
 def is_stacked(graph: Graph) -> bool:
@@ -310,7 +325,7 @@ def by_label(
 
 @jax.jit
 @standard_promotion
-def _product(matrix: Matrix, x: Array) -> Array:
+def _product(matrix: AnyMatrix, x: Array) -> Array:
     y = multiply(for_multiplying(matrix), x[:, None] if x.ndim == 1 else x)
     # Nothing can be raised here for a traced entry that is out of range.
     y = jnp.where(matrix.is_in_range(), y, jnp.nan)

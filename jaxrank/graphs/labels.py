@@ -48,6 +48,21 @@ class Labels:
     def at(self, positions: np.ndarray) -> np.ndarray:
         return positions if self.names is None else self.names[positions]
 
+    def subset(self, positions: np.ndarray) -> Self:
+        return type(self)(len(positions), self.at(positions))
+
+    def columns(self, positions: np.ndarray, name: str = "node") -> dict[str, np.ndarray]:
+        """What a table shows of these nodes."""
+        return {name: self.at(positions)}
+
+    @cached_property
+    def kinds(self) -> list[Hashable]:
+        return [None]
+
+    def kind_numbers(self) -> NDArray[np.int64]:
+        """The number of each node's kind."""
+        return np.zeros(self.size, np.int64)
+
     def same_as(self, other: "Labels") -> bool:
         return self is other or self.values.tolist() == other.values.tolist()
 

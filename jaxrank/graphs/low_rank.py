@@ -15,8 +15,9 @@ from jax import Array, lax
 
 from jaxrank.base.arrays import float_dtype
 from jaxrank.base.tracing import standard_promotion
-from jaxrank.products.matrix import Basis, Matrix
+from jaxrank.products.matrix import Basis
 from jaxrank.products.multiply import multiply
+from jaxrank.products.terms import AnyMatrix
 
 RANK = 64  # More vectors seldom save another step, and they take longer to use.
 ROUNDS, DEGREE = 5, 4  # Each round multiplies by a Chebyshev polynomial of this degree.
@@ -26,7 +27,7 @@ TRIPS = ROUNDS * (DEGREE + 1)
 FIRST_CUT, LEAST_CUT = 0.3, 0.1
 
 
-def with_bases(matrix: Matrix, rank: int) -> Iterator[Matrix]:
+def with_bases(matrix: AnyMatrix, rank: int) -> Iterator[AnyMatrix]:
     """The matrix with better bases after each round. A solve iterates on the smaller side."""
     matrix = replace(matrix, bases=(None, None))
     rows, cols = matrix.shape
@@ -38,7 +39,7 @@ def with_bases(matrix: Matrix, rank: int) -> Iterator[Matrix]:
         yield replace(matrix, bases=(own, own if matrix.symmetric else other))
 
 
-def _largest_component(matrix: Matrix) -> list[np.ndarray]:
+def _largest_component(matrix: AnyMatrix) -> list[np.ndarray]:
     """Masks of its rows and of its columns, which are taken as two kinds of node."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
@@ -51,7 +52,7 @@ def _largest_component(matrix: Matrix) -> list[np.ndarray]:
     return np.split(members == np.bincount(members).argmax(), [count])
 
 
-def _refined(matrix: Matrix, support: np.ndarray, rank: int) -> Iterator[Basis]:
+def _refined(matrix: AnyMatrix, support: np.ndarray, rank: int) -> Iterator[Basis]:
     shape = len(support), max(min(rank, support.sum()), 1)
     dtype = float_dtype(None if matrix.weights is None else matrix.weights.dtype)
     vectors = np.random.default_rng(0).standard_normal(shape, np.float32).astype(dtype)
@@ -63,7 +64,7 @@ def _refined(matrix: Matrix, support: np.ndarray, rank: int) -> Iterator[Basis]:
 
 @jax.jit
 @standard_promotion
-def _improved(matrix: Matrix, support: Array, vectors: Array, squares: Array) -> Basis:
+def _improved(matrix: AnyMatrix, support: Array, vectors: Array, squares: Array) -> Basis:
     dot = partial(jnp.dot, precision="highest")
     left, right = (
         lax.rsqrt(jnp.where(x > 0, x, 1).astype(vectors.dtype))[:, None]

@@ -15,6 +15,7 @@ from jaxrank.graphs.entries import Sparse, check_indices, check_weights, read_en
 from jaxrank.graphs.graph import Graph, check_single, is_labelled, matrix_of, with_matrix
 from jaxrank.products.entries import Entries
 from jaxrank.products.indexing import index_on_device, index_on_host, index_on_mesh
+from jaxrank.products.matrix import Matrix
 from jaxrank.products.meshes import as_auto_mesh
 
 if TYPE_CHECKING:
@@ -99,7 +100,7 @@ def as_graph(name: str, source: MatrixLike) -> Graph:
 def as_graph_on_device(name: str, source: MatrixLike) -> Graph:
     """A graph for many calls. Errors use the `name`."""
     matrix = matrix_of(graph := as_graph(name, source))
-    on_host = isinstance(matrix.rows, np.ndarray) and not is_traced(graph)
+    on_host = isinstance(matrix.counts[0], np.ndarray) and not is_traced(graph)
     return with_matrix(graph, to_device(matrix)) if on_host else graph
 
 
@@ -159,7 +160,8 @@ def _checked(name: str, entries: Entries) -> Entries:
 def host_entries(name: str, source: MatrixLike) -> Entries:
     """The entries as NumPy arrays. Their indices are checked, but their weights may be anything."""
     source = as_graph(name, source) if is_frame(source) else source
-    if isinstance(source, Graph) and not is_traced(source):
+    is_plain = isinstance(source, Graph) and isinstance(matrix_of(source), Matrix)
+    if isinstance(source, Graph) and is_plain and not is_traced(source):
         # Slicing on the device would compile for each size of graph.
         matrix, count = matrix_of(as_graph(name, source)), source.nnz
         rows, cols = (np.asarray(x)[:count] for x in (matrix.rows, matrix.cols))

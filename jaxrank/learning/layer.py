@@ -13,18 +13,22 @@ from jaxrank.base import checks
 from jaxrank.base.arrays import AnyArray, as_real_array, first_true, float_dtype
 from jaxrank.base.tracing import PyTree, standard_promotion
 from jaxrank.graphs.aligning import NodeValues, carries_labels
+from jaxrank.graphs.combining import Combined
+from jaxrank.graphs.exponents import Normalize
 from jaxrank.graphs.graph import Graph, by_label, is_labelled, matrix_of
+from jaxrank.graphs.joining import Name
 from jaxrank.graphs.labels import Side
 from jaxrank.graphs.preparing import MatrixLike, as_graph
+from jaxrank.learning.networks import SETTINGS, Networks
 from jaxrank.linear.contraction import damping_limit
-from jaxrank.rankers.arguments import Normalize, as_rule
+from jaxrank.rankers.arguments import as_rule
 from jaxrank.rankers.coupled import birank
 from jaxrank.rankers.dampings import NAMES, Damping, as_dampings
 from jaxrank.rankers.pagerank import pagerank
 from jaxrank.rankers.propagate import propagate
 
 Ranker = Literal["propagate", "pagerank", "birank"]
-Setting = Literal["alpha", "beta", "normalize"]
+Setting = Literal["alpha", "beta", "normalize", "network_mix", "network_exponents"]
 Model = Callable[[Graph, NodeValues], Array]  # It takes priors and gives scores.
 
 CAP = 0.999  # A learned α stays under this, since a float32 sigmoid reaches exactly 1.
@@ -46,15 +50,16 @@ class _Fixed:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """A ranker whose α, β, exponents and mix of priors can be learned. `Layer.create` makes one.
+    """A ranker whose α, β, exponents and mixes of priors and of networks can be learned.
 
-    It is a pytree whose leaves are its parameters alone, and no value of α's or β's makes a solve
-    fail. The graph is an argument of each call.
+    `Layer.create` makes one. It is a pytree whose leaves are its parameters alone, and no value of
+    α's or β's makes a solve fail. The graph is an argument of each call.
 
     Attributes:
         logits: The parameters of α, and of any β of its own. One that is fixed is None.
         mix_logits: The parameters of the mix, if there is one.
         exponents: The learned (p, q), or None if the normalisation is fixed.
+        networks: The parameters of a combined graph's networks, if it learns any.
 
     Example:
         >>> layer = jr.Layer.create(alpha=0.5, normalize="walk")
@@ -71,6 +76,7 @@ class Layer:
     ranker: Ranker = field(metadata={"static": True})
     tol: float | None = field(metadata={"static": True})
     floor: float | None = field(metadata={"static": True})
+    networks: Networks | None = None
 
     @classmethod
     def create(
@@ -82,6 +88,7 @@ class Layer:
         ranker: Ranker = "propagate",
         fixed: bool | Setting | Collection[Setting] = False,
         mix: int | Sequence[float] | None = None,
+        networks: Combined | None = None,
         tol: float | None = None,
         floor: float | None = None,
     ) -> Self:
@@ -94,9 +101,13 @@ class Layer:
             beta: The same for the columns, in "birank". By default it is α, and is learned with it.
             normalize: As in `solve`. A pair of exponents is learned. "pagerank" always walks.
             ranker: "propagate" or "pagerank" for one vector, or "birank" for the coupled system.
-            fixed: Which of "alpha", "beta" and "normalize" keep their values. True holds them all.
+            fixed: Which of "alpha", "beta", "normalize", "network_mix" and "network_exponents" keep
+                their values. True holds them all.
             mix: The number of priors to mix, or their first weights. Each call then takes that
                 many, in a list or on a leading axis.
+            networks: A graph from `combine`. The layer learns the weight of each of its networks,
+                and their exponents if they are normalised, starting from that graph's. It applies
+                them, by name, to the graph of each call.
             tol, floor: As in `solve`.
 
         Returns:
@@ -116,7 +127,7 @@ class Layer:
             raise ValueError(f'beta needs ranker="birank", but ranker is {ranker!r}')
         given = [alpha] if beta is None else [alpha, beta]
         values = dict(zip(NAMES, as_dampings(None, given, float_dtype()), strict=False))
-        held = _held_settings(fixed, [*values, "normalize"])
+        held = _held_settings(fixed, [*values, "normalize", *SETTINGS])
         pair = np.asarray(normalize, float) if is_pair else None
         is_learned = is_pair and "normalize" not in held
         if pair is not None:
@@ -130,6 +141,7 @@ class Layer:
             ranker,
             None if tol is None else float(checks.as_scalar("tol", tol)),
             None if floor is None else float(checks.as_scalar("floor", floor)),
+            None if networks is None else Networks.of(networks, held),
         )
 
     @standard_promotion
@@ -154,7 +166,7 @@ class Layer:
             >>> print(f"{rows[0]:.3f} {cols[0]:.3f}")
             2.000 1.000
         """
-        graph, tol, floor = as_graph("graph", graph), self.tol, self.floor
+        graph, tol, floor = self._graph(graph), self.tol, self.floor
         alpha, *own_beta = self._dampings(graph)
         prior = self._mixed("prior", prior, graph, "rows")
         col_prior = self._mixed("col_prior", col_prior, graph, "cols")
@@ -192,6 +204,16 @@ class Layer:
         """The weight of each prior. They sum to 1."""
         return None if self.mix_logits is None else jax.nn.softmax(jnp.asarray(self.mix_logits))
 
+    @property
+    def network_mix(self) -> dict[Name, Array] | None:
+        """The learned weight of each network, by its name. They sum to 1."""
+        return None if self.networks is None else self.networks.by_name(self.networks.mix)
+
+    @property
+    def network_exponents(self) -> dict[Name, Array] | None:
+        """The learned exponents of each network, by its name, as `with_exponents` takes them."""
+        return None if self.networks is None else self.networks.by_name(self.networks.exponents)
+
     @standard_promotion
     def dampings(self, graph: MatrixLike | None = None) -> tuple[Array, Array]:
         """Find the α and β that a call uses.
@@ -207,8 +229,12 @@ class Layer:
             >>> print(f"{alpha:.3f}")
             0.100
         """
-        values = self._dampings(None if graph is None else as_graph("graph", graph))
+        values = self._dampings(None if graph is None else self._graph(graph))
         return jnp.asarray(values[0]), jnp.asarray(values[-1])
+
+    def _graph(self, given: MatrixLike) -> Graph:
+        graph = as_graph("graph", given)
+        return graph if self.networks is None else self.networks.applied_to(graph)
 
     def _dampings(self, graph: Graph | None) -> list[float | AnyArray]:
         held = [x.value for x in self._fixed if x is not None]

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
+from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from jaxrank.base.arrays import as_real_array, concrete, float_dtype
@@ -14,7 +15,7 @@ from jaxrank.base.checks import as_count, as_scalar
 from jaxrank.base.tracing import standard_promotion
 from jaxrank.graphs.aligning import NodeValues, as_nodes, is_frame, is_numbering
 from jaxrank.graphs.graph import side_labels
-from jaxrank.graphs.labels import Side
+from jaxrank.graphs.labels import Labels, Side
 from jaxrank.graphs.preparing import MatrixLike, as_graph
 from jaxrank.loops.goal import default_tol
 
@@ -60,14 +61,7 @@ def split_known(
     """
     graph, repeats = as_graph("graph", graph), as_count("repeats", repeats)
     labels = side_labels(graph, side)
-    if is_frame(known):
-        raise ValueError("known must list nodes, but is a DataFrame; pass its column of labels")
-    if isinstance(known := as_nodes("known", known, labels), Mapping):
-        known = [label for label, weight in known.items() if weight]
-    nodes = np.unique(labels.positions("known", known, skip_unknown))
-    nodes = nodes[nodes >= 0]
-    if len(nodes) < 2:
-        raise ValueError(f"known must have 2 nodes or more to split, but has {len(nodes)}")
+    nodes = np.sort(known_positions("known", known, labels, skip_unknown, least=2))
     hidden = min(
         max(round(float(as_scalar("holdout", holdout, 1)) * len(nodes)), 1), len(nodes) - 1
     )
@@ -79,6 +73,21 @@ def split_known(
             nodes = rng.permutation(nodes)
         targets[nodes[fold * hidden : (fold + 1) * hidden], column] = 1
     return Split(jnp.asarray(seeds - targets), jnp.asarray(targets))
+
+
+def known_positions(
+    name: str, known: NodeValues, labels: Labels, skip_unknown: bool, least: int = 1
+) -> NDArray[np.int64]:
+    """The position of each of these nodes, once, in the order that they were given in."""
+    if is_frame(known):
+        raise ValueError(f"{name} must list nodes, but is a DataFrame; pass its column of labels")
+    if isinstance(known := as_nodes(name, known, labels), Mapping):
+        known = [label for label, weight in known.items() if weight]
+    nodes = labels.positions(name, known, skip_unknown)
+    nodes = np.fromiter(dict.fromkeys(nodes[nodes >= 0].tolist()), np.int64)
+    if len(nodes) < least:
+        raise ValueError(f"{name} must have {least} nodes or more, but has {len(nodes)}")
+    return nodes
 
 
 @standard_promotion

@@ -13,7 +13,7 @@ from jaxrank.linear.operator import Gains, Operator
 from jaxrank.loops.certificate import Certificate, allowance
 from jaxrank.loops.spectrum import Bounds
 from jaxrank.loops.state import Status
-from jaxrank.products.matrix import Matrix
+from jaxrank.products.terms import AnyMatrix
 
 TIGHTNESS = 0.7  # The search stops once it has certified this share of the true gap, 1 − gain.
 
@@ -50,7 +50,7 @@ def certify(operator: Operator, known: Bounds | None) -> tuple[Certificate, Arra
 @partial(jax.jit, static_argnames=("dtype", "equations", "least"))
 @standard_promotion
 def undamped_gains(
-    matrix: Matrix, rule: Rule, dtype: np.dtype, equations: int, least: float = 0
+    matrix: AnyMatrix, rule: Rule, dtype: np.dtype, equations: int, least: float = 0
 ) -> Gains:
     """The tightest gains of the normalised matrix, or NaN if it is not valid.
 
@@ -68,7 +68,7 @@ def undamped_gains(
     return found._replace(upper=jnp.where(valid, found.upper * (1 + allowance(dtype)), jnp.nan))
 
 
-def damping_limit(matrix: Matrix, rule: Rule, dtype: np.dtype, equations: int) -> Array:
+def damping_limit(matrix: AnyMatrix, rule: Rule, dtype: np.dtype, equations: int) -> Array:
     """It is at most 1, and `certify` passes any α, or any √(αβ), under it."""
     if rule.always_contracts:
         return jnp.ones((), dtype)

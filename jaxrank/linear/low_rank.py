@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from jaxrank.linear.operator import Operator
 from jaxrank.loops.low_rank import LowRank
-from jaxrank.products.matrix import Matrix
+from jaxrank.products.terms import AnyMatrix
 
 USUAL_REDUCTION = 1e-6  # The steps of a solve shrink its residual by about this factor.
 DENSE_COST = 0.4  # Each number in a basis takes as long to use as a trip over this many entries.
@@ -16,7 +16,7 @@ DENSE_COST = 0.4  # Each number in a basis takes as long to use as a trip over t
 
 def low_rank_of(operator: Operator) -> LowRank | None:
     """One basis serves "symmetric", "walk" and "mean", which differ by a scale on each node."""
-    matrix, is_coupled = operator.blocks[0].terms[0].matrix, len(operator.blocks) == 2
+    matrix, is_coupled = operator.blocks[0].matrix, len(operator.blocks) == 2
     if (basis := matrix.bases[0]) is None or not operator.suits_low_rank:
         return None
     damping = math.prod(block.damping for block in operator.blocks)
@@ -34,7 +34,7 @@ def low_rank_of(operator: Operator) -> LowRank | None:
     )
 
 
-def trips_saved(matrix: Matrix, gain: Any, rest: Any, rank: int, xp: ModuleType = jnp) -> Any:
+def trips_saved(matrix: AnyMatrix, gain: Any, rest: Any, rank: int, xp: ModuleType = jnp) -> Any:
     """By the theory of conjugate gradients, less the cost of the start. A trip is two products.
 
     `xp` is the module whose logarithm suits the numbers.
@@ -44,5 +44,5 @@ def trips_saved(matrix: Matrix, gain: Any, rest: Any, rank: int, xp: ModuleType 
         root = (1 - gain) ** 0.5
         return math.log(USUAL_REDUCTION) / xp.log((1 - root) / (1 + root))
 
-    cost = 1 + DENSE_COST * rank * min(matrix.shape) / len(matrix.rows)
+    cost = 1 + DENSE_COST * rank * min(matrix.shape) / matrix.capacity
     return trips(gain) - trips(gain * rest) - cost

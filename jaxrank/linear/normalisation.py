@@ -9,11 +9,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from jaxrank.linear.operator import Block, Operator, Term
+from jaxrank.linear.operator import Block, Operator
 from jaxrank.loops.norms import Norm
 from jaxrank.products.matrix import Matrix
 from jaxrank.products.multiply import for_multiplying, weighted_degrees
 from jaxrank.products.sweeps import per_node, sweep
+from jaxrank.products.terms import AnyMatrix, map_matrices
 
 
 @jax.tree_util.register_dataclass
@@ -70,7 +71,7 @@ def degree_limit(dtype: DTypeLike) -> float:
 
 
 def normalised(
-    matrix: Matrix, rule: Rule, alphas: Sequence[Array], damp_sources: bool = False
+    matrix: AnyMatrix, rule: Rule, alphas: Sequence[Array], damp_sources: bool = False
 ) -> tuple[Operator, Array]:
     """The operator with one equation for each α, and whether all of its inputs are valid.
 
@@ -81,21 +82,21 @@ def normalised(
     matrix = for_multiplying(given)
     divided = (max(rule.fixed),) * 2 if len(alphas) == 2 else rule.fixed
     divisors = [side for side in (0, 1) if divided[side]]
-    is_constant = matrix.degrees is not None
-    if matrix.degrees is not None and matrix.degrees[0].dtype.itemsize >= dtype.itemsize:
-        degrees = matrix.degrees[0].astype(dtype), matrix.degrees[1].astype(dtype)
+    if (known := matrix.degrees) is not None and known[0].dtype.itemsize >= dtype.itemsize:
+        degrees = known[0].astype(dtype), known[1].astype(dtype)
     else:
-        matrix = _without_undefined_slopes(matrix, weighted_degrees(matrix, dtype), divisors)
+        mask = partial(_without_undefined_slopes, weighted_degrees(matrix, dtype), divisors)
+        matrix = map_matrices(mask, matrix)
         degrees = weighted_degrees(matrix, dtype)
 
-    def block(alpha: Array, matrix: Matrix, degrees: tuple[Array, Array]) -> Block:
-        sides = [rule.factors(degrees[side], side, is_constant) for side in (0, 1)]
+    def block(alpha: Array, matrix: AnyMatrix, degrees: tuple[Array, Array]) -> Block:
+        sides = [rule.factors(degrees[side], side, given.is_checked) for side in (0, 1)]
         gain = lax.stop_gradient(alpha).max() if rule.always_contracts else None
         if alpha.ndim:
             undamped = sides[damp_sources]
             sides[damp_sources] = alpha if undamped is None else alpha * undamped
         damping = jnp.ones((), dtype) if alpha.ndim else alpha
-        return Block((Term(sides[0], matrix, sides[1]),), damping, lax.stop_gradient(degrees), gain)
+        return Block(sides[0], matrix, sides[1], damping, lax.stop_gradient(degrees), gain)
 
     directions = [(matrix, degrees), (matrix.T, degrees[::-1])]
     blocks = tuple(block(a, *direction) for a, direction in zip(alphas, directions, strict=False))
@@ -109,7 +110,7 @@ def normalised(
 
 
 def _without_undefined_slopes(
-    matrix: Matrix, degrees: tuple[Array, Array], divisors: Sequence[int]
+    degrees: tuple[Array, Array], divisors: Sequence[int], matrix: Matrix
 ) -> Matrix:
     """Dividing by a degree of 0 is not differentiable, so its weights get a derivative of 0."""
     if (weights := matrix.weights) is None:
@@ -122,7 +123,7 @@ def _without_undefined_slopes(
 
 
 def _is_valid(
-    matrix: Matrix,
+    matrix: AnyMatrix,
     rule: Rule,
     alphas: Sequence[Array],
     degrees: tuple[Array, Array],

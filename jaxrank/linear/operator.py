@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
 from typing import NamedTuple, Self, cast
 
 import jax
@@ -14,61 +13,49 @@ from jaxrank.loops.certificate import allowance
 from jaxrank.loops.norms import Norm
 from jaxrank.loops.spectrum import Bounds, Product, Sides, lower_bound, raised, tighten
 from jaxrank.products.fusing import fused_step
-from jaxrank.products.matrix import Matrix
 from jaxrank.products.multiply import multiply
 from jaxrank.products.sweeps import per_node
+from jaxrank.products.terms import AnyMatrix
 from jaxrank.products.updates import Update
-
-
-class Term(NamedTuple):
-    """diag(left) · matrix · diag(right). None stands for ones."""
-
-    left: Array | None
-    matrix: Matrix
-    right: Array | None
-
-    @property
-    def T(self) -> "Term":
-        return Term(self.right, self.matrix.T, self.left)
-
-    def apply(self, x: Array) -> Array:
-        return scaled_by(self.left, multiply(self.matrix, scaled_by(self.right, x)))
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Block:
-    """`damping` times a sum of terms: all that one equation does to the scores that it reads.
+    """damping · diag(left) · matrix · diag(right): all that one equation does to what it reads.
 
     Attributes:
-        terms: They all have one shape.
-        damping: One number. It is kept out of the terms, so that their gain serves every α.
+        left, right: None stands for ones.
+        matrix: One matrix, or a sum of such terms.
+        damping: One number. It is kept apart, so that the gain of the rest serves every α.
         degrees: The weight on each row and each column, from which the search for the gain starts.
         gain: A bound on the gain of the whole block, if one is known without a search.
     """
 
-    terms: tuple[Term, ...]
+    left: Array | None
+    matrix: AnyMatrix
+    right: Array | None
     damping: Array
     degrees: tuple[Array, Array]
     gain: Array | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.terms[0].matrix.shape
+        return self.matrix.shape
 
     @property
-    def T(self) -> Self:
-        return replace(self, terms=tuple(x.T for x in self.terms), degrees=self.degrees[::-1])
+    def T(self) -> "Block":
+        degrees = self.degrees[::-1]
+        return Block(self.right, self.matrix.T, self.left, self.damping, degrees, self.gain)
 
     def undamped(self, x: Array) -> Array:
-        """The sum of the terms times `x`."""
-        return reduce(jnp.add, [term.apply(x) for term in self.terms])
+        """The product with `x`, without the damping."""
+        return scaled_by(self.left, multiply(self.matrix, scaled_by(self.right, x)))
 
     def largest_row_sum(self) -> Array:
         """An upper bound on it, without the damping."""
         ones = jnp.ones((self.shape[1], 1), self.damping.dtype)
-        is_unscaled = len(self.terms) == 1 and self.terms[0].left is self.terms[0].right is None
-        sums = self.degrees[0] if is_unscaled else self.undamped(ones)
+        sums = self.degrees[0] if self.left is self.right is None else self.undamped(ones)
         return sums.max() * (1 + allowance(ones.dtype) / 2)
 
 
@@ -96,8 +83,8 @@ class Operator:
         norm: The norm in which it should contract most. Any known gains are in this one.
         is_self_adjoint: A trip through the blocks is self-adjoint under `metric`.
         is_symmetric: But for its dampings, and for any rescaling, it equals its transpose.
-        is_balanced: Each block is one term, whose factors are positive and far from overflow even
-            when they are multiplied together.
+        is_balanced: The scales of each block are positive, and far from overflow even when they
+            are multiplied together.
         is_rescaled: It came from `rescaled`.
     """
 
@@ -115,8 +102,8 @@ class Operator:
 
     @property
     def entries(self) -> int:
-        """How many the matrices of one block have room for."""
-        return sum(len(term.matrix.rows) for term in self.blocks[0].terms)
+        """How many the matrix of one block has room for."""
+        return self.blocks[0].matrix.capacity
 
     @property
     def is_mirrored(self) -> bool:
@@ -162,31 +149,28 @@ class Operator:
         own, y = self.blocks[block], None
         for coefficient, vector in plus:
             y = coefficient * vector if y is None else y + coefficient * vector
-        for left, matrix, right in own.terms:
-            update = Update(factor * own.damping, left, right, y, against, metric)
-            y, sums = fused_step(matrix, x, update)
-        return cast(Array, y), sums
+        update = Update(factor * own.damping, own.left, own.right, y, against, metric)
+        return fused_step(own.matrix, x, update)
 
     def rescaled(self) -> tuple[Self, list[Array] | None]:
         """F M F⁻¹, and the diagonal of F for each block, or None if F is the identity.
 
-        F is chosen so that no term has a `right`, which would cost each product a pass of its own.
+        F is chosen so that no block has a `right`, which would cost each product a pass of its own.
         """
-        factors = [block.terms[0].right for block in self.blocks[::-1]]
+        factors = [block.right for block in self.blocks[::-1]]
         if not self.is_balanced or factors[0] is None:
             return self, None
 
         def moved(block: Block, factor: Array) -> Block:
-            ((left, matrix, _),) = block.terms
-            left = factor if left is None else per_node(jnp.multiply, factor, left)
-            return replace(block, terms=(Term(left, matrix, None),))
+            left = factor if block.left is None else per_node(jnp.multiply, factor, block.left)
+            return replace(block, left=left, right=None)
 
         blocks = tuple(map(moved, self.blocks, known := cast(list[Array], factors)))
         return replace(self, blocks=blocks, is_rescaled=True), known
 
     def metric(self) -> Array | None:
         """The weights of the first block's nodes that make a trip self-adjoint. None is ones."""
-        left, right = self.blocks[0].terms[0].left, self.blocks[-1].terms[0].right
+        left, right = self.blocks[0].left, self.blocks[-1].right
         if self.is_symmetric and not self.is_rescaled:
             return None
         if left is None:

@@ -41,15 +41,20 @@ def has_kernel(platform: str | None = None) -> bool:
     return (platform or jax.default_backend()) == "cpu" and calls.is_supported()
 
 
-def index_on_host(entries: Entries, platform: str | None = None) -> Matrix:
-    """Index for one device. A small matrix is left on the host."""
-    size, for_kernel = (entries.shape, len(entries.rows)), has_kernel(platform)
-    if small := small_size(*size):
+def index_on_host(entries: Entries, platform: str | None = None, beside: int = 0) -> Matrix:
+    """Index for one device. A small matrix is left on the host.
+
+    Its nodes are padded as those of a matrix with `beside` entries would be, if that is more.
+    """
+    (shape, count), for_kernel = (entries.shape, len(entries.rows)), has_kernel(platform)
+    if small := small_size(shape, max(count, beside)):
         padded = _padded(entries, *small, weighted=True)
+    elif for_kernel:
+        nodes, capacity = rounded_size(shape, max(count, beside))[0], rounded_size(shape, count)[1]
+        padded = _padded(entries, nodes, capacity, _is_weighted(entries))
     else:
         # The shapes of levels depend on the degrees too, so rounding would gain them nothing.
-        size = rounded_size(*size) if for_kernel else size
-        padded = _padded(entries, *size, _is_weighted(entries))
+        padded = _padded(entries, shape, count, _is_weighted(entries))
     layouts = _layouts(padded)
     if not for_kernel:
         layouts = [x.with_levels(None if small else cheapest_plan([x.lengths()])) for x in layouts]
@@ -58,6 +63,12 @@ def index_on_host(entries: Entries, platform: str | None = None) -> Matrix:
     matrix = replace(matrix, symmetric=is_square and _mirrors_itself(matrix, padded))
     # For a single solve, a compiled call takes small arrays faster than `device_put` does.
     return matrix if small else to_device(matrix)
+
+
+def index_alike(parts: Sequence[Entries]) -> list[Matrix]:
+    """Index matrices of one shape on the device, with the same padding of their nodes."""
+    most = max(len(entries.rows) for entries in parts)
+    return to_device([index_on_host(entries, beside=most) for entries in parts])
 
 
 def index_to_fit(entries: Entries, nodes: tuple[int, int], capacity: int) -> Matrix:

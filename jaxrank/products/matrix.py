@@ -74,13 +74,23 @@ class Matrix:
             bases=self.bases[::-1],
         )
 
+    @property
+    def capacity(self) -> int:
+        """How many entries it has room for."""
+        return len(self.rows)
+
+    @property
+    def is_checked(self) -> bool:
+        """Its weights are known to be sound, and are in its layouts."""
+        return self.degrees is not None
+
     def is_in_range(self) -> Array | bool:
         """No entry lies outside the shape by mistake."""
-        return self.degrees is not None or self.rows.min() >= 0
+        return self.is_checked or self.rows.min() >= 0
 
     def is_sound(self) -> Array | bool:
         """Every entry is in range, and every weight is finite and non-negative."""
-        if self.degrees is not None or self.weights is None:
+        if self.is_checked or self.weights is None:
             return True
         rows, weights = self.rows[:, None], self.weights[:, None]
 

@@ -19,12 +19,15 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jax.tree_util import PyTreeDef
 
+from jaxrank.base.arrays import cast_all, scaled_by
 from jaxrank.base.tracing import standard_promotion, varying_alike
 from jaxrank.products.cpu import calls
 from jaxrank.products.csr import CSR
 from jaxrank.products.matrix import Matrix
 from jaxrank.products.meshes import on_each_device
 from jaxrank.products.platforms import Forms, shaped_like
+from jaxrank.products.sums import pairwise
+from jaxrank.products.terms import AnyMatrix, Either, Sum, map_matrices
 from jaxrank.products.tiles import in_tiles
 
 EDGE_TILE = 1 << 22  # A tile of the weights' gradient has this many edges times columns.
@@ -32,16 +35,23 @@ EDGE_TILE = 1 << 22  # A tile of the weights' gradient has this many edges times
 Operand = Any  # It is an array, or in a transpose rule the mark of one that is not yet known.
 
 
-def multiply(matrix: Matrix, x: Array) -> Array:
+def multiply(matrix: AnyMatrix, x: Array) -> Array:
     """`matrix @ x`, for a matrix whose layouts hold its weights, and `x` of shape (n, batch)."""
+    if isinstance(matrix, Sum):
+        mix, terms = cast_all((matrix.mix, [term[::2] for term in matrix.terms]), x.dtype)
+        parts = [
+            mix[i] * scaled_by(left, multiply(matrix.terms[i].matrix, scaled_by(right, x)))
+            for i, (left, right) in enumerate(terms)
+        ]
+        return pairwise(parts)
     weights = jnp.zeros(0, x.dtype) if matrix.weights is None else matrix.weights.astype(x.dtype)
     index = replace(matrix, weights=None, degrees=None, bases=(None, None))
     return _bind(_product, weights, x, index, depth=0, laid_out=True)
 
 
-def for_multiplying(matrix: Matrix) -> Matrix:
+def for_multiplying(matrix: Either) -> Either:
     """The matrix with its weights laid out if they are new, and as a constant if they are not."""
-    return lay_out(matrix) if matrix.degrees is None else _constant(matrix)
+    return map_matrices(lambda x: _constant(x) if x.is_checked else lay_out(x), matrix)
 
 
 @jax.custom_jvp
@@ -71,7 +81,7 @@ def lay_out(matrix: Matrix) -> Matrix:
     return replace(matrix, weights=weights, by_row=by_row, by_col=by_col)
 
 
-def weighted_degrees(matrix: Matrix, dtype: np.dtype) -> tuple[Array, Array]:
+def weighted_degrees(matrix: AnyMatrix, dtype: np.dtype) -> tuple[Array, Array]:
     """The row sums and the column sums."""
     rows, cols = (multiply(x, jnp.ones((x.shape[1], 1), dtype)) for x in (matrix, matrix.T))
     return rows[:, 0], cols[:, 0]

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -13,26 +12,22 @@ from jax.typing import ArrayLike
 from jaxrank.base import checks
 from jaxrank.base.arrays import (
     AnyArray,
-    as_real_array,
-    concrete,
     float_dtype,
     is_traced,
     resize,
 )
 from jaxrank.base.tracing import PyTree
 from jaxrank.graphs.aligning import NodeValues
+from jaxrank.graphs.exponents import EXPONENTS, Normalize, as_exponents
 from jaxrank.graphs.graph import Graph, by_label, is_labelled, is_stacked, matrix_of
 from jaxrank.graphs.labels import SIDES
 from jaxrank.linear.normalisation import Rule, normalised
 from jaxrank.linear.solving import System
 from jaxrank.loops.goal import Goal, MethodName
 from jaxrank.loops.spectrum import Bounds
-from jaxrank.products.matrix import Matrix
+from jaxrank.products.terms import AnyMatrix
 from jaxrank.rankers.dampings import Damping, as_dampings, damping_table
 
-Normalize = Literal["symmetric", "walk", "mean", "bgrm"] | Sequence[ArrayLike] | AnyArray | None
-
-EXPONENTS = {None: (0, 0), "symmetric": (0.5, 0.5), "walk": (0, 1), "mean": (1, 0), "bgrm": (1, 1)}
 # What the arguments are called, by the number of equations.
 PRIOR_NAMES = {1: ["prior"], 2: ["row_prior", "col_prior"]}
 INIT_NAMES = {1: ["init"], 2: ["init[0]", "init[1]"]}
@@ -54,7 +49,7 @@ class Problem:
         uniform: A prior that is None is uniform and sums to 1. Otherwise it is zero.
     """
 
-    matrix: Matrix
+    matrix: AnyMatrix
     rule: Rule
     dampings: Sequence[Array]
     priors: Sequence[Array | None]
@@ -162,19 +157,11 @@ def make_goal(
 
 def as_rule(normalize: Normalize, dtype: np.dtype) -> Rule:
     """A pair of exponents that has a name gets that name's quicker rule, unless it is traced."""
-    if isinstance(normalize, str | bool | None):
-        checks.check_choice(
-            "normalize", normalize, EXPONENTS, "it may also be a pair of exponents (p, q)"
-        )
-        return Rule(EXPONENTS[normalize])
-    pair = as_real_array("normalize", normalize)
-    known = concrete(pair)
-    if pair.shape != (2,) or (known is not None and not np.isfinite(known).all()):
-        raise ValueError(f"normalize must be a name or two finite exponents, not {normalize!r:.60}")
+    pair = as_exponents(normalize)
     if not is_traced(pair):
         pair = np.asarray(pair, np.float64)
-        if named := [x for x in EXPONENTS.values() if x == tuple(pair)]:
-            return Rule(named[0])
+        if (listed := tuple(pair.tolist())) in EXPONENTS.values():
+            return Rule(listed)
     # A degree's logarithm magnifies the rounding of its exponent, so what is lost is kept apart.
     rounded = pair.astype(dtype)
     lost = pair.astype(float_dtype(pair.dtype, dtype)) - rounded

@@ -7,10 +7,11 @@ from jax.typing import ArrayLike
 from jaxrank.base.arrays import float_dtype
 from jaxrank.base.tracing import standard_promotion
 from jaxrank.graphs.aligning import NodeValues
+from jaxrank.graphs.exponents import Normalize
 from jaxrank.graphs.graph import ends_of
 from jaxrank.graphs.preparing import MatrixLike, as_graph
 from jaxrank.loops.goal import MethodName
-from jaxrank.rankers.arguments import Normalize, make_goal, make_problem
+from jaxrank.rankers.arguments import make_goal, make_problem
 from jaxrank.rankers.dampings import Damping
 from jaxrank.rankers.results import Solution, as_coupled_start
 from jaxrank.rankers.running import run, solve_as_given

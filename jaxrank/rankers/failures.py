@@ -1,6 +1,7 @@
 """From a failed status to an error that gives the cause and the cure."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from jax import lax
@@ -22,8 +23,16 @@ def check_priors(problem: Problem) -> None:
     check_finite({name: x for name, x in priors if x is not None}, problem.dtype)
 
 
-def failure(problem: Problem, outcome: Outcome, failed: np.ndarray) -> Exception:
-    """The error for the first of the `failed` columns."""
+def failure(
+    problem: Problem,
+    outcome: Outcome,
+    failed: np.ndarray,
+    no_contraction: Callable[[Problem, bool], Exception],
+) -> Exception:
+    """The error for the first of the `failed` columns.
+
+    `no_contraction` gives the one for a gain that is not under 1, and is told if that is proved.
+    """
     column, dtype = int(np.argmax(failed)), problem.dtype
     status, steps, bound = (
         known_value(x).ravel()[column]
@@ -55,7 +64,7 @@ def failure(problem: Problem, outcome: Outcome, failed: np.ndarray) -> Exception
             f"{dtype} cannot hold these scores{where}: they overflow, or alpha is too near its "
             f"limit; scale the priors down or lower alpha{wider}"
         )
-    return no_contraction(problem, is_proved=status == Status.DIVERGES)
+    return no_contraction(problem, status == Status.DIVERGES)
 
 
 def no_contraction(problem: Problem, is_proved: bool) -> ConvergenceError:

@@ -8,7 +8,8 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
-from jaxrank.base.arrays import concrete, first_true
+from jaxrank.base.arrays import AnyArray, concrete, first_true
+from jaxrank.base.checks import check_finite
 from jaxrank.base.tracing import standard_promotion, varying_alike
 from jaxrank.graphs.aligning import NodeValues
 from jaxrank.graphs.preparing import MatrixLike, as_square_graph
@@ -17,7 +18,6 @@ from jaxrank.loops.goal import Goal, MethodName
 from jaxrank.products.sums import column_sums
 from jaxrank.rankers.arguments import Problem, make_goal, make_problem
 from jaxrank.rankers.dampings import Damping
-from jaxrank.rankers.failures import check_priors
 from jaxrank.rankers.results import Ranking, as_single_start
 from jaxrank.rankers.running import run
 
@@ -68,7 +68,7 @@ def pagerank(
     start = as_single_start(init, graph)
     problem = make_problem(graph, [prior], [alpha], "walk", start, uniform=True)
     goal = make_goal(method, tol, max_iter, floor, allow_unconverged)
-    return run(_walk, graph, problem, goal, Ranking, explain=_check_distribution)
+    return run(_walk, graph, problem, goal, Ranking, explain=_check_prior)
 
 
 @jax.jit
@@ -97,18 +97,22 @@ def _walk(problem: Problem, goal: Goal) -> Answer:
     return answer._replace(outcome=problem.unbatched(outcome))
 
 
-def _check_distribution(problem: Problem) -> None:
+def _check_prior(problem: Problem) -> None:
+    if problem.priors[0] is not None and concrete(problem.matrix.counts[0]) != 0:
+        check_distribution(problem.priors[0], problem.dtype)
+
+
+def check_distribution(prior: AnyArray, dtype: np.dtype) -> None:
     """Raise if the host can see that the prior is not one that a walk could jump by."""
-    check_priors(problem)
-    values = None if problem.priors[0] is None else concrete(problem.priors[0])
-    if values is None or concrete(problem.matrix.counts[0]) == 0:
+    check_finite({"prior": prior}, dtype)
+    if (values := concrete(prior)) is None:
         return
     if (at := first_true(values < 0)) is not None:
         raise ValueError(
             f"prior must be non-negative, but prior{list(at)} is {values[at]}; "
             "propagate takes a prior of either sign"
         )
-    peaks = values.max(axis=0).astype(problem.dtype)
-    if (at := first_true(peaks < np.finfo(problem.dtype).tiny)) is not None:
+    peaks = values.max(axis=0).astype(dtype)
+    if (at := first_true(peaks < np.finfo(dtype).tiny)) is not None:
         where = f" in column {at[0]}" if at else ""
         raise ValueError(f"prior must have a positive entry, but is all zero{where}")

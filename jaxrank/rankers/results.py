@@ -50,7 +50,8 @@ class Report:
 
         Returns:
             A pandas DataFrame of `node` and `score`. A `Solution` has `side` before them, "row" or
-            "col", and a batch has `prior`, the number of its column.
+            "col", and a batch has `prior`, the number of its column. Nodes of several kinds
+            have `kind`.
 
         Example:
             >>> jr.pagerank([[0, 1], [0, 0]]).to_table().node.tolist()
@@ -78,17 +79,20 @@ class Report:
         scores = np.concatenate(list(sides.values()))
         order = np.argsort(-scores.T, kind="stable")
         columns = {"prior": np.arange(len(order)).repeat(len(scores))} if scores.ndim == 2 else {}
-        nodes = [side.values for side in labels[: len(sides)]]
+        places, own = order.ravel(), labels[: len(sides)]
         if len(sides) == 2:
-            columns["side"] = np.repeat(list(sides), list(map(len, nodes)))[order.ravel()]
-        # NumPy would make floats of signed and unsigned integers together.
-        common = None if len({x.dtype for x in nodes}) == 1 else object
-        columns["node"] = np.concatenate(nodes, dtype=common)[order.ravel()]
-        columns["score"] = np.take_along_axis(scores.T, order, -1).ravel()
+            columns["side"] = np.repeat(list(sides), list(map(len, own)))[places]
+        parts = [side.columns(np.arange(len(side))) for side in own]
+        for name in parts[0]:
+            # NumPy would make floats of signed and unsigned integers together.
+            common = None if len({x[name].dtype for x in parts}) == 1 else object
+            columns[name] = np.concatenate([x[name] for x in parts], dtype=common)[places]
+        for name, values in {"score": scores, **self._more_columns()}.items():
+            columns[name] = np.take_along_axis(np.asarray(values).T, order, -1).ravel()
         if ends is None or len(sides) == 1:
             return columns
         # A node that is never a source is no row, and one that is never a target is no column.
-        kept = np.concatenate(ends)[order.ravel()] | (columns["score"] != 0)
+        kept = np.concatenate(ends)[places] | (columns["score"] != 0)
         return {name: column[kept] for name, column in columns.items()}
 
     def _labels_by(self, graph: Graph | None) -> tuple[Labels, Labels]:
@@ -110,6 +114,9 @@ class Report:
 
     def _sides(self) -> dict[str, Array]:
         raise NotImplementedError
+
+    def _more_columns(self) -> dict[str, Array]:
+        return {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,9 +140,9 @@ class Ranking(Report):
         return {"": self.scores}
 
 
-_REPORTED, _LEFT_OUT = ["iterations", "error_bound", "norm", "status"], ["_labels", "_ends"]
-jax.tree_util.register_dataclass(Solution, [*_REPORTED, "rows", "cols"], [], _LEFT_OUT)
-jax.tree_util.register_dataclass(Ranking, [*_REPORTED, "scores"], [], _LEFT_OUT)
+REPORTED, LEFT_OUT = ["iterations", "error_bound", "norm", "status"], ["_labels", "_ends"]
+jax.tree_util.register_dataclass(Solution, [*REPORTED, "rows", "cols"], [], LEFT_OUT)
+jax.tree_util.register_dataclass(Ranking, [*REPORTED, "scores"], [], LEFT_OUT)
 
 
 def as_single_start(init: Ranking | NodeValues | None, graph: Graph) -> Sequence[NodeValues] | None:

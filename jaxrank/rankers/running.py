@@ -20,9 +20,9 @@ from jaxrank.linear.solving import Answer, solve_system
 from jaxrank.loops.goal import Goal
 from jaxrank.loops.spectrum import Bounds
 from jaxrank.loops.state import Status
+from jaxrank.rankers import failures
 from jaxrank.rankers.arguments import Problem
 from jaxrank.rankers.demands import taking_demand
-from jaxrank.rankers.failures import check_priors, failure
 from jaxrank.rankers.results import Ranking, Solution
 
 Result = TypeVar("Result", Ranking, Solution)
@@ -54,11 +54,12 @@ def run(
     problem: Problem,
     goal: Goal,
     result: type[Result],
-    explain: Callable[[Problem], None] = check_priors,
+    explain: Callable[[Problem], None] = failures.check_priors,
+    no_contraction: Callable[[Problem, bool], Exception] = failures.no_contraction,
 ) -> Result:
     """Call `compiled(problem, goal)`, and raise for any failure that the host can see.
 
-    `explain` raises if the priors are at fault.
+    `explain` raises if the priors are at fault, and `no_contraction` is as in `failure`.
     """
     key = _bounds_key(problem)
     problem = replace(problem, known=_latest_bounds.get(graph, {}).get(key, problem.known))
@@ -77,7 +78,7 @@ def run(
         if goal.keep_unfinished:
             failed = np.isnan(known_value(outcome.blocks[0][0]))
         if failed.any():
-            raise failure(problem, outcome, failed)
+            raise failures.failure(problem, outcome, failed, no_contraction)
 
     scores = [crop_result(x, size) for x, size in zip(outcome.blocks, graph.shape, strict=False)]
     return result(
@@ -105,7 +106,7 @@ def _call_interruptibly(
     """If the solve may be long, Ctrl-C can stop it. Inside a user's own `jit` nothing can."""
     matrix, alphas = problem.matrix, [concrete(table) for table in problem.dampings]
     passes = 1 + math.prod(problem.batch) // COLUMNS_PER_PASS
-    step_work = (len(matrix.rows) + NODE_WORK * sum(matrix.shape)) * passes
+    step_work = (matrix.capacity + NODE_WORK * sum(matrix.shape)) * passes
     gain = math.prod(1 - LEAST_GAP if x is None else float(x[0].max()) for x in alphas)
     steps = -math.log(USUAL_REDUCTION) / max(1 - gain, np.finfo(problem.dtype).eps)
     work = step_work * steps * (1 if job_ticket is None else SOLVES_IN_JOB)

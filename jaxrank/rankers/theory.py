@@ -20,11 +20,12 @@ from jaxrank.base.arrays import concrete, float_dtype, known_value, resize
 from jaxrank.base.tracing import standard_promotion, varying_alike
 from jaxrank.errors import ConvergenceError
 from jaxrank.graphs.aligning import NodeValues
+from jaxrank.graphs.exponents import Normalize
 from jaxrank.graphs.graph import Graph, matrix_of
 from jaxrank.graphs.preparing import MatrixLike, as_graph
 from jaxrank.linear.contraction import damping_limit, mean_gain, undamped_gains
 from jaxrank.loops.certificate import allowance
-from jaxrank.rankers.arguments import Normalize, Problem, as_rule, make_problem
+from jaxrank.rankers.arguments import Problem, as_rule, make_problem
 from jaxrank.rankers.failures import check_priors, no_contraction
 from jaxrank.rankers.results import Solution, as_coupled_start
 

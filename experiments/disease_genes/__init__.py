@@ -1,0 +1,1 @@
+"""Disease genes, ranked by several networks whose weights are learned."""
