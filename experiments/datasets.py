@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, diags_array, eye_array, load_npz
 from scipy.sparse.csgraph import connected_components
+
+import jaxrank as jr
 
 
 def data_file(name: str) -> Path:
@@ -75,6 +78,24 @@ def interactions(name: str) -> tuple[csr_array, csr_array]:
     stem = f"{name}/{name.removesuffix('2018')}"
     train, test = (load_npz(data_file(f"{stem}_{part}.npz")) for part in ("train", "test"))
     return csr_array(train, dtype=np.float32), csr_array(test, dtype=np.float32)
+
+
+def airports() -> dict[tuple[str, str, str], jr.Graph]:
+    """MultiXrank's example: three airlines in each of three countries, and the flights between."""
+    airlines = {"1": "FR26 FR3 FR7", "2": "UK15 UK26 UK3", "3": "G1 G24 G6"}
+    within = {
+        (kind, name, kind): jr.read_graph(
+            data_file(f"airports/multiplex/{kind}/{name}.tsv"), undirected=True, unweighted=True
+        )
+        for kind, names in airlines.items()
+        for name in names.split()
+    }
+    return within | {
+        (a, f"{a}_{b}", b): jr.read_graph(
+            data_file(f"airports/bipartite/{a}_{b}.tsv"), bipartite=True, unweighted=True
+        )
+        for a, b in combinations(airlines, 2)
+    }
 
 
 def communities(edges: int, seed: int = 0) -> csr_array:

@@ -174,6 +174,45 @@ def test_fit(run):
     assert after < before
 
 
+def test_several_files_are_joined_by_label(run):
+    files = {"roads.txt": "1 2\n2 3\n", "rails.txt": "3 4\n4 1\n3 1\n"}
+    out, notes = run("pagerank roads.txt rails.txt --undirected --mix 1,3", **files)
+    W = np.array([[0, 1, 3, 3], [1, 0, 1, 0], [3, 1, 0, 3], [3, 0, 3, 0]])
+    assert_allclose(table(out).sort_values("node").score, dense.pagerank(W, np.ones(4), 0.85), 1e-5)
+    assert re.match("roads.txt: 3 nodes.*; rails.txt: 3 nodes.*; 2 networks, 4 nodes", notes)
+    for arguments, message in [
+        ("roads.txt rails.txt --mix 1", "one number for each of 'roads', 'rails'"),
+        ("roads.txt rails.txt --mix=1,-2", "is -2.0 for 'rails'"),
+        ("roads.txt --mix 1", "for several files"),
+        ("roads.txt ./roads.txt", "given twice"),
+        ("roads.txt far", "'far' has no label in common with 'roads'"),
+        ("roads.txt rails.txt --output rails.txt", "it is an input"),
+    ]:
+        with pytest.raises(SystemExit, match=message):
+            run(f"pagerank {arguments}", far="7 8\n8 9\n")
+
+
+@pytest.mark.slow
+def test_fit_prefers_the_file_that_tells_and_writes_its_ranking(run):
+    """One network has groups of 30, of which the first is wanted. The other is noise."""
+    rng = np.random.default_rng(0)
+    sources = rng.integers(300, size=1500)
+    targets = {"groups": sources // 30 * 30 + rng.integers(30, size=1500)}
+    targets["noise"] = rng.integers(300, size=1500)
+    files = {k: "".join(map("g{} g{}\n".format, sources, x)) for k, x in targets.items()}
+    command = "fit noise groups --undirected --unweighted --seeds known"
+    out, _ = run(command, known="".join(f"g{i}\n" for i in range(24)), **files)
+    weights = dict(re.findall(r"(?m)^  (noise|groups) +(\S+)", out))
+    assert float(weights["groups"]) > 0.7
+    assert "Held-out gain: +" in out
+    wanted = {f"g{i}" for i in range(24, 30)}
+    assert set(re.findall(r"(?m)^ +[1-6]  (g\d+)", out)) == wanted
+    run(f"{command} --significance --draws 200 --output ranking.csv")
+    ranking = pd.read_csv("ranking.csv")
+    assert (list(ranking), len(ranking)) == (["node", "score", "z", "p", "fdr"], 276)
+    assert set(ranking.node[:6]) == wanted
+
+
 def test_check(run):
     out, _ = run("check edges", edges="a b 3\na c 4\nd e 1\n")
     for fact in ["Dead ends +3", "Components +2, the largest of 3", "sigma = 5\n", "below 0.1999"]:

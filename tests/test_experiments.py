@@ -115,15 +115,13 @@ def test_npf_names_a_malformed_line(tmp_path, capsys, changed, message):
 def test_no_protein_sees_its_own_labels(tmp_path):
     own_files(tmp_path)
     proteins = read_proteins(*(tmp_path / kind for kind in OWN))
-    data, design = (
-        learned.combine(proteins, similarities(proteins, "F")),
-        learned.DESIGNS["and exponents"],
-    )
-    model = learned.Model.unfitted()._replace(exponents=jax.numpy.array([0.3, -0.5, 0.7]))
+    design = learned.DESIGNS["and exponents"]
+    model, data = learned.unfitted(proteins, similarities(proteins, "F"), design)
+    model = model._replace(exponents=jax.numpy.array([0.3, -0.5, 0.7]))
     labels = proteins.labels.astype("f4")
     altered = np.vstack([labels[:1, ::-1], labels[1:]])
     for cast in (
-        lambda known: learned.learned_vote(model, design, data, known, np.arange(5)),
+        lambda known: learned.learned_vote(model, data, known, np.arange(5)),
         lambda known: voting.leave_one_out(np.ones((5, 5)), known),
     ):
         np.testing.assert_allclose(cast(labels).scores[0], cast(altered).scores[0], 1e-6)

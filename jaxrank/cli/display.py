@@ -12,7 +12,7 @@ TERMINAL_ROWS = 20
 
 def show_ranking(columns: Columns, top: int | None, output: Path | None) -> None:
     if output is None and sys.stdout.isatty():
-        _print_table(_best(columns, top or TERMINAL_ROWS))
+        print_table(columns, top or TERMINAL_ROWS)
         return
     columns = columns if top is None else _best(columns, top)
     if output is None:
@@ -33,15 +33,18 @@ def _best(columns: Columns, top: int) -> Columns:
     return {name: column[kept] for name, column in columns.items()}
 
 
-def _print_table(columns: Columns) -> None:
+def print_table(columns: Columns, top: int) -> None:
     tables = []
-    for heading, places in _sides(columns).items():
-        labels = [printable(label) for label in columns["node"][places]]
-        width = max(map(len, [heading, *labels]))
-        lines = [f"rank  {heading:<{width}}  score"]
-        for rank, (label, score) in enumerate(
-            zip(labels, columns["score"][places], strict=True), 1
-        ):
-            lines.append(f"{rank:>4}  {label:<{width}}  {score:.5g}")
-        tables.append("\n".join(lines))
+    for heading, places in _sides(columns := _best(columns, top)).items():
+        cells = [
+            ["rank", *(f"{rank:>4}" for rank in range(1, len(places) + 1))],
+            [heading, *map(printable, columns["node"][places])],
+        ]
+        for name in (x for x in columns if x not in ("side", "node")):
+            cells.append([name, *(f"{number:.5g}" for number in columns[name][places])])
+        widths = [max(map(len, column)) for column in cells]
+        padded = [
+            [x.ljust(width) for x in column] for column, width in zip(cells, widths, strict=True)
+        ]
+        tables.append("\n".join("  ".join(row).rstrip() for row in zip(*padded, strict=True)))
     print(*tables, sep="\n\n")

@@ -17,17 +17,22 @@ def build_parser() -> argparse.ArgumentParser:
         ("pagerank", "rank the nodes by PageRank", [_pagerank, _damping, _output]),
         ("birank", "rank both sides of a bipartite graph", [_birank, _damping, _coupling, _output]),
         ("top-k", "find the best nodes for every node or user", [_top_k, _damping, _coupling]),
-        ("fit", "learn alpha from known nodes, and show the held-out gain", [_fit, _normalize]),
+        ("fit", "learn alpha and each file's weight from known nodes", [_fit, _normalize, _output]),
         ("check", "show what was read, and which alpha is safe", []),
     ]:
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         command.add_argument(
-            "file",
+            "files",
+            nargs="+",
+            metavar="FILE",
             type=Path,
-            help="a list of edges, a matrix or GraphML and its like; - is standard input",
+            help="a list of edges, a matrix or GraphML and its like; - is standard input; "
+            "several files are joined by label",
         )
         for group in groups:
             group(command.add_argument)
+        if name != "fit":
+            _joining(command.add_argument_group("several files").add_argument)
         _reading(command.add_argument_group("reading the file").add_argument)
         if name in ("pagerank", "birank", "fit"):
             _reading_seeds(command.add_argument_group("reading a file of seeds").add_argument)
@@ -69,6 +74,17 @@ def _fit(add: Add) -> None:
         choices=["row", "col"],
         default="col",
         help="the side that the known nodes are on, in a bipartite graph (default: col)",
+    )
+    add("--significance", action="store_true", help="compare with random seeds of like degree")
+    add("--draws", type=_count, default=1000, metavar="N", help="of such seeds (default: 1000)")
+
+
+def _joining(add: Add) -> None:
+    add("--mix", type=_numbers, metavar="W,W", help="the weight of each file (default: 1 each)")
+    add(
+        "--normalize-each",
+        action="store_true",
+        help="first divide each file's weights by the roots of its own degrees",
     )
 
 
@@ -174,6 +190,13 @@ def _count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"must be a whole number of at least 1, not {text!r}")
     return int(text)
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"must be numbers with commas, not {text!r}") from None
 
 
 def _delimiter(text: str) -> str:

@@ -1,9 +1,10 @@
-"""Read the file while JAX loads, and hand both to the command."""
+"""Read the files while JAX loads, and hand them to the command."""
 
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, replace
 from importlib import import_module
+from pathlib import Path
 
 from jaxrank.files.options import Options
 from jaxrank.files.reading import read_file
@@ -22,13 +23,17 @@ def run(arguments: Namespace) -> None:
     )
     if arguments.command == "birank" and options.bipartite is None:
         options = replace(options, bipartite=True)
-    if arguments.command in ("pagerank", "birank") and arguments.output:
+    paths = arguments.files
+    if twice := [x for i, x in enumerate(paths) if x.resolve() in map(Path.resolve, paths[:i])]:
+        raise ValueError(f"{twice[0]} is given twice; to weigh a file more, use --mix")
+    if arguments.command in ("pagerank", "birank", "fit") and arguments.output:
         seeds = [given.get(f"{side}seeds") for side in ("", "row_", "col_")]
-        check_output(arguments.output, arguments.file, *seeds)
+        check_output(arguments.output, *paths, *seeds)
 
     with ThreadPoolExecutor(1) as pool:
         commands = pool.submit(import_module, "jaxrank.cli.commands")
-        network = read_file(arguments.file, options)
-    if arguments.command in ("top-k", "fit") and not network.is_settled:
-        raise ValueError(f"{arguments.file}: {question(options)}")
-    commands.result().run(arguments, network)
+        networks = [read_file(path, options) for path in paths]
+    for path, network in zip(paths, networks, strict=True):
+        if arguments.command in ("top-k", "fit") and not network.is_settled:
+            raise ValueError(f"{path}: {question(options)}")
+    commands.result().run(arguments, networks)

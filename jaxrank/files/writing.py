@@ -66,7 +66,7 @@ def _opened(path: Path) -> AbstractContextManager[BinaryIO]:
 
 
 def as_csv(columns: Columns) -> Iterator[bytes]:
-    """The table as UTF-8, in pieces. Every column but `score` is text."""
+    """The table as UTF-8, in pieces. Every column is text, or floats."""
     need("pyarrow", "writing CSV")
     import pyarrow as pa
     import pyarrow.compute as pc

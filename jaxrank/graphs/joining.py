@@ -78,7 +78,7 @@ def join(
 
     def places(end: _End) -> np.ndarray:
         found = np.array([nodes[end.kind].get(label, -1) for label in end.labels], np.int64)
-        return np.where(found < 0, -1, found + offsets[end.kind])
+        return np.where(end.used & (found >= 0), found + offsets[end.kind], -1)
 
     entries, positions = [], [[*map(places, pair)] for pair in pairs]
     for (name, graph), (sources, targets) in zip(graphs.items(), positions, strict=True):
@@ -138,7 +138,9 @@ def _ends(name: Name, graph: Graph, kinds: tuple[Hashable, Hashable]) -> tuple[_
             )
         used = [np.asarray(x) for x in listed]
     sides = zip(kinds, SIDES, used, strict=True)
-    first, second = (_End(name, k, side_labels(graph, side).values, x) for k, side, x in sides)
+    first, second = (
+        _End(name, k, as_names(side_labels(graph, side).values), x) for k, side, x in sides
+    )
     return first, second
 
 
