@@ -58,8 +58,11 @@ def test_the_command_lines_page(tmp_path, monkeypatch, capsys):
             assert "".join(capsys.readouterr()[::-1]) == shown
 
 
-@pytest.mark.parametrize("peer", ["networkx", "igraph", "sknetwork", "birankpy", "torch_geometric"])
-def test_their_call_beside_ours(peer):
+@pytest.mark.parametrize(
+    "peer", ["networkx", "igraph", "sknetwork", "birankpy", "multixrank", "torch_geometric"]
+)
+def test_their_call_beside_ours(peer, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     pytest.importorskip(peer)
     shared, *pairs = examples(ROOT / "docs" / "moving.md")
     (pair,) = (pair for pair in pairs if re.search(rf"^(import|from) {peer}\b", pair, re.MULTILINE))
@@ -104,5 +107,7 @@ def test_a_public_function_shows_and_describes_its_arguments(function):
 
 def test_a_graph_shows_only_what_the_reference_describes():
     docs = "".join(page.read_text("utf-8") for page in PAGES)
-    members = [name for name in dir(jr.prepare([[1]])) if name[0] != "_"]
+    members = [
+        name for name in dir(jr.combine({1: jr.prepare([[1]]).with_labels("a")})) if name[0] != "_"
+    ]
     assert [name for name in members if not re.search(rf"[`.]{name}[`(]", docs)] == []

@@ -7,6 +7,7 @@ import pytest
 from scipy.sparse import csr_array
 
 from experiments import appnp, datasets, recommend, theorem
+from experiments.disease_genes import __main__ as disease_genes
 from experiments.npf import __main__ as npf
 from experiments.npf import learned, voting
 from experiments.npf.inputs import read_proteins
@@ -47,6 +48,20 @@ def test_recommend(tmp_path):
     assert recall["fitted"] != recall["untuned"]
     assert recall.min() > recommend.recall_and_ndcg(popular, test)[0]
     assert is_picture(tmp_path / "recommend.png")
+
+
+@pytest.mark.real_data
+def test_disease_genes(tmp_path):
+    disease_genes.main(["--quick", "--output", str(tmp_path)])
+    one, times, ranks = (
+        pd.read_csv(tmp_path / f"disease_genes_{name}.csv", index_col=0)
+        for name in ("one", "times", "ranks")
+    )
+    assert (one.loc["jaxrank"] >= one.loc["plain float64"]).all()
+    assert one.exactly.min() > 0.9
+    assert times.value["share of ranks that agree"] == 1
+    assert (ranks["top 60"] >= ranks["top 60"]["published, one network"]).all()
+    assert is_picture(tmp_path / "disease_genes.png")
 
 
 def test_recall_and_ndcg():

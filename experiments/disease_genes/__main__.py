@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,7 +32,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         show("Seconds for every pair on both networks", times.to_frame("value"), "times")
     if options.skip_fitting:
         return
-    found, settings = learned.cross_validate(study, *([["layer"], 5, 1] if options.quick else []))
+    small: Any = {"steps": 5, "folds": 1} if options.quick else {}
+    found, settings = learned.cross_validate(study, **small)
     ranks = pd.concat([study.pairs[list(PUBLISHED)], found], axis=1).dropna()
     means = settings.drop(columns="fold").groupby("model", sort=False).mean().T
     show("What was fitted, as means over the folds", means, "settings")

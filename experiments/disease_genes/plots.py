@@ -13,7 +13,7 @@ LONGEST_LIST = 100
 def share_in_the_top(ranks: pd.DataFrame) -> Figure:
     figure, tops = new_figure(1, width=7.5), np.arange(1, LONGEST_LIST + 1)
     (axes,) = figure.axes
-    for name, own in ranks.drop(columns=CHOSEN).items():
+    for name, own in ranks.drop(columns=CHOSEN, errors="ignore").items():
         style = "--" if str(name).startswith("published") else "-"
         axes.plot(tops, (own.to_numpy()[:, None] <= tops).mean(axis=0), style, label=name)
     title = "Held-out disease genes, among about 12,600"

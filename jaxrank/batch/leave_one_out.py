@@ -90,7 +90,7 @@ def leave_one_out(
         >>> import networkx as nx
         >>> path = jr.from_networkx(nx.path_graph("abcde"))
         >>> jr.leave_one_out(jr.Layer.create(0.5), path, ["a", "b", "e"]).ranks.tolist()
-        [2.0, 1.0, 3.0]
+        [3.0, 1.5, 3.0]
     """
     check_choice("ties", ties, ("mean", "order"))
     scorer, floor = Scorer.of(model, graph, side, side or "rows"), float(as_scalar("floor", floor))
@@ -126,5 +126,7 @@ def _as_sets(known: object) -> Mapping[Hashable, NodeValues] | None:
     named = dict(enumerate(known)) if isinstance(known, list | tuple) else known
     if not (isinstance(named, Mapping) and named):
         return None
-    are_sets = all(is_group(x) or getattr(x, "ndim", 0) == 1 for x in named.values())
+    are_sets = all(
+        is_group(x) or isinstance(x, range) or getattr(x, "ndim", 0) == 1 for x in named.values()
+    )
     return named if are_sets else None

@@ -119,8 +119,8 @@ class Combined(Graph):
 
         Example:
             >>> net = jr.combine({"star": jr.prepare([[0, 4], [4, 0]]).with_labels("ab")})
-            >>> net.with_exponents([0.25]).weights.tolist()
-            [2.0, 2.0]
+            >>> print(net.with_exponents([0.25]).weights.round(3))
+            [2. 2.]
         """
         given = by_network("exponents", exponents, self.networks, pairs_too=True)
         if (known := concrete(given)) is not None and not np.isfinite(known).all():

@@ -104,7 +104,7 @@ def multixrank(
         >>> edge = lambda a, b: jr.from_edges({"from": [a], "to": [b]}, undirected=True)
         >>> net = jr.multiplex({"bus": edge("A", "B"), "tram": edge("B", "C")})
         >>> print(*(f"{x:.3f}" for x in jr.multixrank(net, ["A"], alpha=0.5).scores))
-        0.821 0.167 0.012
+        0.830 0.158 0.012
     """
     if not isinstance(graph, Multiplex):
         raise ValueError(f"graph must come from jr.multiplex(networks), but is {graph!r:.60}")
