@@ -204,7 +204,7 @@ def test_fit_prefers_the_file_that_tells_and_writes_its_ranking(run):
     out, _ = run(command, known="".join(f"g{i}\n" for i in range(24)), **files)
     weights = dict(re.findall(r"(?m)^  (noise|groups) +(\S+)", out))
     assert float(weights["groups"]) > 0.7
-    assert "Held-out gain: +" in out
+    assert re.search(r"fitted +--alpha \S+ +[1-7]\.\d\nHeld-out gain", out)
     wanted = {f"g{i}" for i in range(24, 30)}
     assert set(re.findall(r"(?m)^ +[1-6]  (g\d+)", out)) == wanted
     run(f"{command} --significance --draws 200 --output ranking.csv")

@@ -104,6 +104,7 @@ def test_it_is_a_graph_like_any_other():
         [2, 3],
         [[0, 0], [1, 0]],
     )
+    assert net.with_exponents([0, (1, 0)]).exponents.tolist() == [[0, 0], [1, 0]]
     assert np.bincount(net.edge_networks).tolist() == [x.nnz for x in graphs.values()]
     for same in (net, net.with_weights(net.weights), jr.prepare(net, platform="cpu")):
         assert_allclose(same.to_bcoo().todense(), W, rtol=1e-6)
@@ -250,6 +251,10 @@ def test_what_a_layer_holds_is_no_parameter():
 AB, BC = ("A", "B"), ("B", "C")
 
 
+def numbered(source, target):
+    return jr.from_edges({source: [1, 2], target: [2, 1]}, bipartite=True)
+
+
 def two():
     return jr.combine({"ppi": edges(AB), "pathways": edges(BC)})
 
@@ -260,6 +265,13 @@ def two():
         (lambda: two().with_mix([1, -2]), "non-negative, but is -2 for 'pathways'"),
         (lambda: two().with_mix([1, np.nan]), "is nan for 'pathways'"),
         (lambda: two().with_mix([1, 2, 3]), r"each of 'ppi', 'pathways', but has shape \(3,\)"),
+        (lambda: two().with_mix([0, 0]), "0 for every network"),
+        (lambda: jr.combine({"a": with_kinds()}), "has kinds of node already"),
+        (lambda: jr.combine({GENES[1]: numbered("Disease", "gene")}), "the other way round"),
+        (
+            lambda: jr.combine({1: numbered("gene", "disease"), 2: numbered("disease", "gene")}),
+            "2 runs from 'disease' to 'gene', and 1 the other way",
+        ),
         (lambda: two().with_mix({"ppi": 1}), "mix lacks 'pathways'"),
         (lambda: two().with_mix(pd.Series({"PPI": 1})), "names 'PPI', but the networks are"),
         (lambda: two().with_exponents([0, np.inf]), "exponents must be finite"),

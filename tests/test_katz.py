@@ -30,6 +30,7 @@ def test_networkxs_beta_and_unscaled_scores():
     expected = nx.katz_centrality(G, 0.2, beta, tol=1e-12, normalized=False)
     found = jr.katz(jr.from_networkx(G), beta, 0.2, normalized=False)
     assert_allclose(found.scores, [*expected.values()], rtol=1e-4, atol=1e-5)
+    assert_allclose(jr.katz([[0, 1], [0, 0]], 2.0, 0.5, normalized=False).scores, [2, 3], rtol=1e-5)
 
 
 @pytest.mark.slow

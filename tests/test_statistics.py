@@ -35,6 +35,25 @@ def test_against_every_possible_draw():
 
 
 @pytest.mark.slow
+def test_the_nodes_that_no_draw_matches_come_first_by_z():
+    groups = nx.disjoint_union(nx.planted_partition_graph(40, 20, 0.4, 0, seed=0), nx.path_graph(2))
+    found = jr.significance(LAYER, jr.from_networkx(groups), [*range(10), 800], 100, group_size=802)
+    best = found.to_table().query("node >= 10 and node != 800")[:8]
+    assert best.z.is_monotonic_decreasing
+    assert best.z.min() > 3
+    far = jr.significance(
+        LAYER, np.pad(np.ones((2, 2)), (0, 900)), np.eye(902)[0], 9, group_size=902
+    )
+    assert far.z[1] == np.inf
+
+
+@pytest.mark.slow
+def test_nodes_that_are_alike_by_symmetry_tie():
+    cube = jr.from_networkx(nx.convert_node_labels_to_integers(nx.hypercube_graph(6)))
+    assert set(jr.leave_one_out(LAYER, cube, {k: (0, k) for k in (7, 11, 13)}).ranks) == {31.5}
+
+
+@pytest.mark.slow
 def test_p_values_are_uniform_for_seeds_that_favour_hubs_but_are_otherwise_random():
     graph = jr.from_networkx(big := nx.barabasi_albert_graph(1000, 3, seed=1))
     degrees, rng = np.array([degree for _, degree in big.degree]), np.random.default_rng(0)
@@ -67,7 +86,7 @@ def test_draws_are_seeded_keep_their_kind_and_take_no_more_memory():
 
     (first, _), (again, few), (_, many) = run(1024), run(1024), run(16384)
     assert_array_equal(first, again)
-    assert many < 1.5 * few
+    assert many - few < 16384 * 80 / 2  # That is half a byte for each score.
     assert not drawn[:40].any()
     assert drawn[40:].all()
 

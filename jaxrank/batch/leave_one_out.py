@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from jaxrank.base.checks import as_scalar, check_choice
 from jaxrank.base.extras import need
 from jaxrank.base.progress import Progress
-from jaxrank.batch.scoring import Scorer
+from jaxrank.batch.scoring import TIE, Scorer
 from jaxrank.graphs.aligning import NodeValues, is_group
 from jaxrank.graphs.labels import Labels, Side, as_names
 from jaxrank.graphs.preparing import MatrixLike
@@ -111,9 +111,13 @@ def leave_one_out(
             rivals, own = rivals & ~(priors != 0).toarray(), (np.arange(len(hidden)), hidden)
             priors[own] = 0
             scores = scorer(priors, width, floor)
-            tied = rivals & (scores == scores[own][:, None])
-            earlier = 0.5 * tied if ties == "mean" else tied & (positions < hidden[:, None])
-            ahead = (rivals & (scores > scores[own][:, None])).sum(axis=1) + earlier.sum(axis=1)
+            gaps = scores - scores[own][:, None]
+            if ties == "mean":
+                tied = abs(gaps) <= TIE * abs(scores)
+                ahead = (rivals & (gaps > 0) & ~tied).sum(axis=1) + (rivals & tied).sum(axis=1) / 2
+            else:
+                is_earlier = positions < hidden[:, None]
+                ahead = (rivals & np.where(gaps == 0, is_earlier, gaps > 0)).sum(axis=1)
             found.append((1.0 + ahead, scores[own], 1 + rivals.sum(axis=1)))
             progress.update(len(hidden))
     ranks, scores, candidates = map(np.concatenate, zip(*found, strict=True))
@@ -126,7 +130,9 @@ def _as_sets(known: object) -> Mapping[Hashable, NodeValues] | None:
     named = dict(enumerate(known)) if isinstance(known, list | tuple) else known
     if not (isinstance(named, Mapping) and named):
         return None
-    are_sets = all(
-        is_group(x) or isinstance(x, range) or getattr(x, "ndim", 0) == 1 for x in named.values()
+    # In a list, a tuple is one label.
+    others = (range, tuple) if isinstance(known, Mapping) else (range,)
+    are_sets = (
+        is_group(x) or isinstance(x, others) or getattr(x, "ndim", 0) for x in named.values()
     )
-    return named if are_sets else None
+    return named if all(are_sets) else None

@@ -15,6 +15,7 @@ from jaxrank.learning.layer import Layer, Model, as_model, is_coupled
 from jaxrank.rankers.demands import Demand, demanding
 
 WIDEST_BATCH, BATCH_SCORES = 128, 2**23  # A batch has at most this many priors, and scores.
+TIE = 1e-5  # Scores this near to each other are tied, since rounding could order them either way.
 
 
 class Scorer(NamedTuple):
@@ -51,7 +52,9 @@ class Scorer(NamedTuple):
         if shape != (len(self.scored), width):
             raise ValueError(
                 f"model must return scores of shape {(len(self.scored), width)} for {width} "
-                f"priors, but returns {shape}; if it ranks the other side, pass scored="
+                f"priors, such as a result's .scores, but returns {shape}"
+                + "; if it ranks the other side, pass scored="
+                * self.graph.bipartite
             )
         scores = np.asarray(found).T[:count]
         if not np.isfinite(scores).all():

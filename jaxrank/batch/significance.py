@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from jaxrank.base.checks import as_count, as_vectors, check_finite
 from jaxrank.base.extras import need
 from jaxrank.base.progress import Progress
-from jaxrank.batch.scoring import Scorer
+from jaxrank.batch.scoring import TIE, Scorer
 from jaxrank.graphs.aligning import NodeValues
 from jaxrank.graphs.graph import Graph, by_label, is_labelled
 from jaxrank.graphs.labels import Labels, Side
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 DEPTH = 1e-10  # Scores are resolved down to this share of the highest. Lower ones count as 0.
-TIE = 1e-4  # Scores this near to each other are tied, since rounding could order them either way.
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +30,8 @@ class Significance:
 
     Attributes:
         scores: From the real seeds.
-        z: By how many standard deviations that exceeds the mean of the draws. It is 0 where the
-            draws do not vary.
+        z: By how many standard deviations that exceeds the mean of the draws. Where the draws
+            do not vary it is infinite, or 0 if they all equal the score.
         p: (1 + the draws that scored as high) / (1 + the draws).
         fdr: The false discovery rate of Benjamini and Hochberg: the lowest at which the node would
             be found.
@@ -43,9 +42,10 @@ class Significance:
     p: NDArray[np.float64]
     fdr: NDArray[np.float64]
     _labels: Labels = field(repr=False)
+    _is_unmatched: NDArray[np.bool_] = field(repr=False)
 
     def to_table(self) -> "DataFrame":
-        """List the nodes, by rising `p` and then by falling `z`.
+        """List the nodes, by rising `p`. Those that no draw matched come first, by falling `z`.
 
         Returns:
             A pandas DataFrame of `node`, `score`, `z`, `p` and `fdr`.
@@ -66,7 +66,7 @@ class Significance:
             >>> jr.significance(jr.Layer.create(), [[1]], [1], draws=9).to_columns()["p"].tolist()
             [1.0]
         """
-        order = np.lexsort([-self.z, self.p])
+        order = np.lexsort([-self.z, np.where(self._is_unmatched, 0, self.p)])
         numbers = {"score": self.scores, "z": self.z, "p": self.p, "fdr": self.fdr}
         return self._labels.columns(order) | {name: x[order] for name, x in numbers.items()}
 
@@ -139,7 +139,10 @@ def significance(
             tally.add(scores, np.broadcast_to(alike, scores.shape))
             progress.update(len(scores))
     p = (1 + tally.as_high) / (1 + tally.count)
-    return Significance(tally.observed, tally.z(), p, _false_discovery_rates(p), scorer.scored)
+    # The p-values of these differ only by how often each node was itself drawn as a seed.
+    is_unmatched = (tally.as_high == 0) & (tally.count > draws / 2)
+    rates = _false_discovery_rates(p)
+    return Significance(tally.observed, tally.z(), p, rates, scorer.scored, is_unmatched)
 
 
 class _Tally:
@@ -161,7 +164,9 @@ class _Tally:
         variance = (self.squares - self.gaps * mean) / np.maximum(self.count - 1, 1)
         spread = np.sqrt(np.maximum(variance, 0))
         varies = spread > TIE * abs(self.observed + mean)
-        return np.where(varies, -mean / np.where(varies, spread, 1), 0)
+        stands_apart = (self.count > 1) & (abs(mean) > TIE * abs(self.observed))
+        certain = np.where(stands_apart, np.copysign(np.inf, -mean), 0)
+        return np.where(varies, -mean / np.where(varies, spread, 1), certain)
 
 
 def _one_prior(scorer: Scorer, seeds: NodeValues, side: Side, skip_unknown: bool) -> np.ndarray:

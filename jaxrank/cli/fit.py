@@ -20,7 +20,6 @@ from jaxrank.rankers.demands import Demand, demanding
 
 FEWEST_KNOWN = 4
 SHOWN = 10  # This many new nodes are printed, where no file takes them all.
-FLOOR = 1e-12  # Scores are resolved down to this, since the far nodes are ranked too.
 
 
 def plan_fit(arguments: Namespace, graph: jr.Graph, notes: list[str]) -> Callable[[], None]:
@@ -37,7 +36,8 @@ def plan_fit(arguments: Namespace, graph: jr.Graph, notes: list[str]) -> Callabl
         return as_model(layer, side, scored=side)(graph, seeds)
 
     def resolved(layer: jr.Layer, seeds: NodeValues) -> np.ndarray:
-        with demanding(Demand(floor=FLOOR)):
+        """Even the farthest nodes are ranked, so their small scores must be right too."""
+        with demanding(Demand(floor=0.0)):
             return np.asarray(rank(layer, seeds))
 
     def work() -> None:

@@ -30,6 +30,7 @@ class Network(NamedTuple):
     # With one set of labels: which nodes are listed as sources, and which as targets.
     ends: tuple[NDArray[np.bool_], NDArray[np.bool_]] | None = None
     is_settled: bool = True  # Something shows whether there are two kinds of node or one.
+    headings: tuple[str, ...] = ()  # They are any names of the columns of sources and of targets.
 
 
 def counted(count: int, noun: str) -> str:

@@ -61,7 +61,9 @@ def from_table(table: Table, as_text: bool) -> Network:
         sides = [_coded(side.labels.take(side.codes[kept]), as_text) for side in sides]
         weights = None if weights is None else weights[kept]
         both_ways = both_ways[kept] if isinstance(both_ways, np.ndarray) else both_ways
-    return _network(table, _with_one_spelling(sides) if are_numbers else sides, weights, both_ways)
+    sides = _with_one_spelling(sides) if are_numbers else sides
+    headings = tuple(str(table.names[end]) for end in ends) if table.names else ()
+    return _network(table, sides, weights, both_ways)._replace(headings=headings)
 
 
 def from_adjacency(text: str, layout: Layout, options: Options) -> Network:

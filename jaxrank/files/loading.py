@@ -130,4 +130,6 @@ def from_networkx(
 
 def as_labelled(network: Network) -> Graph:
     graph = as_graph_on_device("the graph", network.matrix)
-    return as_listed(graph, network.names, to_device(network.ends), network.summary)
+    return as_listed(
+        graph, network.names, to_device(network.ends), network.summary, network.headings
+    )

@@ -102,6 +102,8 @@ class Combined(Graph):
         """
         weights = by_network("mix", mix, self.networks)
         check_weights("mix", weights, self.networks)
+        if (known := concrete(weights)) is not None and not known.any():
+            raise ValueError("mix is 0 for every network, which leaves no edge")
         is_checked = self._matrix.is_checked and not is_traced((weights, self))
         mixed = as_operand(weights.astype(float_dtype()))
         matrix = replace(self._matrix, mix=mixed, is_checked=is_checked, bases=(None, None))
@@ -214,15 +216,15 @@ def as_combined(
         return graph.with_exponents(pairs)
 
 
-def by_network(
-    name: str, given: ByNetwork, names: Sequence[Name], pairs_too: bool = False
-) -> AnyArray:
+def by_network(name: str, given: Any, names: Sequence[Name], pairs_too: bool = False) -> AnyArray:
     """One number for each of the `names`, or one pair, from a list or from values by name."""
     if isinstance(given, Mapping) or is_series(given):
-        found: Any = {place_of(name, key, names): value for key, value in given.items()}
+        found = {place_of(name, key, names): value for key, value in given.items()}
         if missing := [x for i, x in enumerate(names) if i not in found]:
             raise ValueError(f"{name} lacks {missing[0]!r}; it must have a value for each")
         given = [found[i] for i in range(len(names))]
+    if pairs_too and isinstance(given, list | tuple) and len({_is_pair(x) for x in given}) > 1:
+        given = [x if _is_pair(x) else [x, x] for x in given]
     values = as_real_array(name, given)
     if values.shape not in [(len(names),), (len(names), 2)][: 1 + pairs_too]:
         raise ValueError(
@@ -230,6 +232,10 @@ def by_network(
             f"{', '.join(map(repr, names))}, but has shape {values.shape}"
         )
     return values
+
+
+def _is_pair(x: object) -> bool:
+    return isinstance(x, list | tuple) or getattr(x, "ndim", 0) > 0
 
 
 def check_weights(name: str, weights: AnyArray, names: Sequence[Name]) -> None:

@@ -30,7 +30,7 @@ from jaxrank.products.terms import AnyMatrix
 
 Ends = tuple[AnyArray, AnyArray]
 
-DATA_FIELDS, DROP_FIELDS = ["_matrix", "_ends"], ["_labels", "summary"]
+DATA_FIELDS, DROP_FIELDS = ["_matrix", "_ends"], ["_labels", "summary", "_headings"]
 META_FIELDS = ["shape", "nnz", "dtype", "_is_stacked", "_kinds"]
 
 
@@ -67,6 +67,7 @@ class Graph:
     _labels: tuple[Labels, Labels] | None = None
     _ends: Ends | None = None
     summary: str = ""
+    _headings: tuple[str, ...] = ()  # Any names of the columns of its sources and its targets.
 
     def __repr__(self) -> str:
         return f"Graph(shape={self.shape}, nnz={self.nnz}{', labelled' * is_labelled(self)})"
@@ -82,8 +83,8 @@ class Graph:
     def T(self) -> Self:
         """The transpose. It shares this graph's arrays, and its order of entries."""
         labels, ends = self._labels and self._labels[::-1], self._ends and self._ends[::-1]
-        shape = self.shape[::-1]
-        return replace(self, _matrix=self._matrix.T, shape=shape, _labels=labels, _ends=ends)
+        turned = replace(self, _labels=labels, _ends=ends, _headings=self._headings[::-1])
+        return replace(turned, _matrix=self._matrix.T, shape=self.shape[::-1])
 
     @property
     def row_labels(self) -> np.ndarray:
@@ -280,10 +281,20 @@ def ends_of(graph: Graph) -> Ends | None:
 
 
 def as_listed(
-    graph: Graph, labels: tuple[Labels, Labels], ends: Ends | None, summary: str
+    graph: Graph,
+    labels: tuple[Labels, Labels],
+    ends: Ends | None,
+    summary: str,
+    headings: tuple[str, ...],
 ) -> Graph:
     """With all that a file or a table said of it. One object twice is one set of labels."""
-    return replace(graph, _kinds=len(set(labels)), _labels=labels, _ends=ends, summary=summary)
+    graph = replace(graph, _kinds=len(set(labels)), _labels=labels, _ends=ends)
+    return replace(graph, summary=summary, _headings=headings)
+
+
+def headings_of(graph: Graph) -> tuple[str, ...]:
+    """The names of the columns that its sources and its targets came from, if it has any."""
+    return graph._headings
 
 
 def all_labels(graph: Graph) -> tuple[Labels, Labels] | None:

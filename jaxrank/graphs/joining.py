@@ -6,7 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxrank.base.limits import check_size
-from jaxrank.graphs.graph import Ends, Graph, ends_of, is_labelled, side_labels
+from jaxrank.graphs.graph import (
+    Ends,
+    Graph,
+    ends_of,
+    headings_of,
+    is_labelled,
+    matrix_of,
+    side_labels,
+)
 from jaxrank.graphs.kinds import KindedLabels
 from jaxrank.graphs.labels import SIDES, Labels, as_names
 from jaxrank.graphs.preparing import MatrixLike, as_graph, checked_entries
@@ -65,6 +73,7 @@ def join(
     listed: Any = [one_way] if isinstance(one_way, str) or one_way in names else one_way
     directed = {names[place_of("one_way", name, names)] for name in listed}
     pairs = [_ends(name, graph, kinds[name]) for name, graph in graphs.items()]
+    _check_directions(graphs)
     _check_shared(pairs)
 
     layered = {a.kind for a, b in pairs if a.kind == b.kind} if layers_only else set()
@@ -105,6 +114,8 @@ def _labelled(name: Name, network: MatrixLike) -> Graph:
             f"networks[{name!r}] has no labels to join it by; give it some, as "
             "jr.prepare(W).with_labels(labels) does"
         )
+    if isinstance(side_labels(graph, "rows"), KindedLabels):
+        raise ValueError(f"networks[{name!r}] has kinds of node already; pass its own networks")
     return graph
 
 
@@ -142,6 +153,27 @@ def _ends(name: Name, graph: Graph, kinds: tuple[Hashable, Hashable]) -> tuple[_
         _End(name, k, as_names(side_labels(graph, side).values), x) for k, side, x in sides
     )
     return first, second
+
+
+def _check_directions(graphs: Mapping[Name, Graph]) -> None:
+    """Where both sides are numbered, only the columns' names show that a table is turned round."""
+    seen: dict[tuple[str, ...], Name] = {}
+    for name, graph in graphs.items():
+        given, kinds = headings_of(graph), kinds_of(name)
+        own = tuple(heading.casefold() for heading in given)
+        if len(set(own)) < 2 or (matrix_of(graph).symmetric and not graph.bipartite):
+            continue
+        if kinds and own[::-1] == tuple(str(kind).casefold() for kind in kinds):
+            raise ValueError(
+                f"networks[{name!r}] runs from its column {given[0]!r} to {given[1]!r}, but its "
+                "key has those kinds the other way round; turn the key, or pass the graph's .T"
+            )
+        if not kinds and own[::-1] in seen:
+            raise ValueError(
+                f"{name!r} runs from {given[0]!r} to {given[1]!r}, and {seen[own[::-1]]!r} the "
+                "other way; name the source and the target columns when they are read"
+            )
+        seen[own] = name
 
 
 def _check_shared(pairs: Sequence[tuple[_End, _End]]) -> None:

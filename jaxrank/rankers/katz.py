@@ -55,8 +55,8 @@ def katz(
 
     Args:
         W: A square matrix or `Graph`, in which W[i, j] is the edge i → j.
-        prior: networkx's `beta`, of shape (n,) or (n, batch), or seeds by label. By default it is 1
-            on every node.
+        prior: networkx's `beta`, one number for every node, an array of shape (n,) or (n, batch),
+            or seeds by label. It is 1 by default.
         alpha: One number, under 1 / the largest eigenvalue of W. It may be over 1.
         normalized: Scale the scores to length 1, as networkx does.
         method, tol, max_iter, allow_unconverged: As in `solve`.
@@ -73,6 +73,8 @@ def katz(
         1.000 3.000 7.000
     """
     graph, alpha = as_square_graph("W", W).T, as_scalar("alpha", alpha)
+    if isinstance(prior, int | float) or getattr(prior, "shape", None) == ():
+        prior = as_real_array("prior", prior) * np.ones(graph.shape[0], np.int32)
     problem = make_problem(graph, [prior], [0.0], None, None, uniform=True)
     # The prior's share is 1, and the gain is bounded here.
     table = as_operand(as_real_array("alpha", [alpha, 1]).astype(problem.dtype))
@@ -96,7 +98,6 @@ def _count_walks(problem: Problem, goal: Goal) -> Answer:
 
     gain, wanted = jnp.asarray(operator.blocks[0].gain), goal.tol
     tol = (default_tol(prior.dtype) if wanted is None else wanted) / expected
-    # A floor is in the scores' own units, and no weight is over 1.
     inner = replace(goal, tol=tol, widen=wanted is None)
     system = System(operator, [prior / weights], shares)
     outcome = solve_system(system, inner, None, valid & (gain < 1), None).outcome
@@ -188,5 +189,6 @@ def _too_high(problem: Problem, is_proved: bool) -> ConvergenceError:
     verdict = "diverges" if is_proved else "cannot be shown to converge"
     return ConvergenceError(
         f"the sum over walks {verdict} at alpha = {alpha:.5g}; alpha must be under 1 / the largest "
-        f"eigenvalue of W, and any under {1 / sigma:.4g} is safe"
+        f"eigenvalue of W, and keep the sums from every node within {problem.dtype}; any under "
+        f"{1 / sigma:.4g} is safe"
     )
