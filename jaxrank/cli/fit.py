@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 from jax import Array
+from jax.flatten_util import ravel_pytree
 
 import jaxrank as jr
 from jaxrank.cli.display import print_table, show_ranking
@@ -44,8 +45,14 @@ def plan_fit(arguments: Namespace, graph: jr.Graph, notes: list[str]) -> Callabl
         first_split = jr.split_known(graph, list(weights), repeats=1, side=side)
         shown, hidden = (np.asarray(x)[:, 0] > 0 for x in first_split)
         seeds, targets = jr.split_known(graph, labels.values[shown], side=side)
-        fit = jr.fit(lambda layer: jr.ranking_loss(rank(layer, seeds), targets, seeds), start)
-        _print_networks(fitted := fit.params)
+
+        def loss(layer: jr.Layer) -> Array:
+            """A few known nodes would drive the parameters to extremes, so those have a prior."""
+            moves = ravel_pytree(layer)[0] - ravel_pytree(start)[0]
+            penalty = (moves**2).sum() / (2 * shown.sum())
+            return jr.ranking_loss(rank(layer, seeds), targets, seeds) + penalty
+
+        _print_networks(fitted := jr.fit(loss, start).params)
         print(f"Fitted on {shown.sum():,} known nodes, and tested on the other {hidden.sum():,}.")
         print(f"Their typical rank among {(~shown).sum():,} candidates, as a geometric mean:")
         ranks = []
