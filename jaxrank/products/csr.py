@@ -66,7 +66,11 @@ class CSR:
         """Work out the levels, by default in shapes that would suit any pattern."""
         plan = plan or fixed_plan(len(self.order), len(self.sources))
         xp = np if isinstance(self.order, np.ndarray) else jnp
-        starts, stored = self.starts[:-1].astype(xp.int32), xp.argsort(self.order)
+        starts, numbers = self.starts[:-1].astype(xp.int32), xp.arange(len(self.order))
+        if xp is np:
+            stored = as_operand(np.argsort(self.order))
+        else:
+            stored = jnp.zeros_like(numbers).at[self.order].set(numbers, unique_indices=True)
         return replace(self, levels=Levels.of(starts[stored], xp.diff(starts)[stored], plan, xp))
 
     def lengths(self) -> np.ndarray:
@@ -138,12 +142,12 @@ def _kernel_step(layout: CSR, x: Array, update: Update) -> Sequence[Array]:
     return calls.step(layout.starts, layout.order, layout.sources, layout.values, x, update)
 
 
-def _portable_step(layout: CSR, x: Array, update: Update) -> Sequence[Array]:
+def _portable_step(layout: CSR, x: Array, update: Update, on_cpu: bool = False) -> Sequence[Array]:
     levels = layout.levels or cast(Levels, layout.with_levels().levels)
-    multiply_tile = partial(levels.multiply, layout.sources, layout.values)
+    multiply_tile = partial(levels.multiply, layout.sources, layout.values, on_cpu=on_cpu)
     return update.take(partial(in_suitable_tiles, multiply_tile, len(x)), x)
 
 
 _index = Forms(calls.index, _portable_index)
 _take = Forms(calls.take, _portable_take)
-_step = Forms(_kernel_step, _portable_step)
+_step = Forms(_kernel_step, _portable_step, partial(_portable_step, on_cpu=True))

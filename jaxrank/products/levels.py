@@ -34,8 +34,11 @@ class Runs:
     lengths: Array
     width: int = field(metadata={"static": True})
 
-    def sums(self, read: Read, columns: int) -> Array:
+    def sums(self, read: Read, columns: int, on_cpu: bool) -> Array:
         """The sum of what is read from each run."""
+        if on_cpu:
+            # A CPU stores what a sum over an axis reads, but fuses separate slots into one loop.
+            return self._sums(read, self.width)
         in_groups = partial(self._sums, read, GROUP)
         if columns > 1 or self.width < WARP:
             return in_groups()
@@ -87,7 +90,7 @@ class Levels:
             firsts, lengths = begins, counts * (counts > 1)
         return cls(head, tuple(chunks), tuple(lasts))
 
-    def multiply(self, sources: Array, values: Array | None, x: Array) -> Array:
+    def multiply(self, sources: Array, values: Array | None, x: Array, on_cpu: bool) -> Array:
         """The product with `x`, for entries in these columns and with these weights."""
         # Without barriers XLA computes a gather's source anew for every slot that reads it, and
         # stores every gather that two sets of weights have in common.
@@ -100,20 +103,20 @@ class Levels:
 
         read, parts = read_entries, [(self.head, read_entries)]
         for chunks, last in zip(self.chunks, self.lasts, strict=True):
-            sums = lax.optimization_barrier(_sum([(chunks, read)], x))
+            sums = lax.optimization_barrier(_sum([(chunks, read)], x, on_cpu))
             read = partial(lambda sums, places, is_used: _take(sums, places * is_used), sums)
             parts.append((last, read))
-        return _sum(parts, x)
+        return _sum(parts, x, on_cpu)
 
 
-def _sum(parts: Sequence[tuple[Runs, Read]], x: Array) -> Array:
+def _sum(parts: Sequence[tuple[Runs, Read]], x: Array, on_cpu: bool) -> Array:
     """For runs that are equal in number, the sums of all that they read."""
 
     def total() -> Array:
-        return pairwise([runs.sums(read, x.shape[1]) for runs, read in parts if runs.width])
+        return pairwise([runs.sums(read, x.shape[1], on_cpu) for runs, read in parts if runs.width])
 
     lengths = parts[0][0].lengths
-    if jax.__version_info__ >= (0, 12) or jax.default_backend() != "cpu" or len(lengths) < 2**9:
+    if jax.__version_info__ >= (0, 12) or not on_cpu or len(lengths) < 2**9:
         return total()
 
     # Older CPU compilers ignore barriers and run several times slower. They respect a branch.

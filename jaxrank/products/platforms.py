@@ -24,10 +24,14 @@ Shapes = tuple[jax.ShapeDtypeStruct, ...]
 
 @dataclass(frozen=True, repr=False)
 class Forms:
-    """Two functions of the same arguments that give the same arrays, with no derivatives."""
+    """Functions of the same arguments that give the same arrays, with no derivatives.
+
+    A CPU that cannot use the kernels gets `portable_for_cpu`, if there is one.
+    """
 
     cpu: Callable[..., Sequence[Array]]
     portable: Callable[..., Sequence[Array]]
+    portable_for_cpu: Callable[..., Sequence[Array]] | None = None
 
     def __repr__(self) -> str:
         return self.portable.__name__
@@ -51,9 +55,9 @@ _Mapped = tuple[tuple[int, tuple[int | None, ...]], ...]
 
 
 @standard_promotion
-def _run(*leaves: Array, call: _Call, mapped: _Mapped, on_cpu: bool) -> Sequence[Array]:
-    form = call.forms.cpu if on_cpu else call.forms.portable
-
+def _run(
+    *leaves: Array, call: _Call, mapped: _Mapped, form: Callable[..., Sequence[Array]]
+) -> Sequence[Array]:
     def function(*leaves: Array) -> Sequence[Array]:
         return form(*call.tree.unflatten(leaves), **dict(call.static))
 
@@ -93,8 +97,10 @@ def can_use_kernels(context: mlir.LoweringRuleContext) -> bool:
 
 
 def _lower(context: mlir.LoweringRuleContext, *operands: Any, on_cpu: bool, **params: Any) -> Any:
-    on_cpu &= can_use_kernels(context)
-    return mlir.lower_fun(partial(_run, on_cpu=on_cpu, **params))(context, *operands)
+    forms, form = params["call"].forms, None
+    if on_cpu:
+        form = forms.cpu if can_use_kernels(context) else forms.portable_for_cpu
+    return mlir.lower_fun(partial(_run, form=form or forms.portable, **params))(context, *operands)
 
 
 @partial(jax.jit, static_argnames=("call", "mapped"))
