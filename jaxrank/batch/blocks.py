@@ -29,7 +29,7 @@ from jaxrank.products.tiles import tile_width
 TILES_PER_BLOCK = 32  # By default, each device gets this many tiles in a block.
 VECTORS_PER_SEED = 12  # A solve holds about this many vectors over the rows and the columns.
 EDGES_PER_CHUNK = 8  # A product also holds one sum for each chunk of this many edges.
-WATCHED_SCORES = 2**25  # With more scores in a block, even selecting takes too long for Ctrl-C.
+WATCHED_SCORES = 2**27  # With more scores in a block, even selecting takes too long for Ctrl-C.
 HOST_BUDGET = 2**31  # This many bytes are used where a device does not report its memory.
 
 Tiled = tuple[AnyArray, AnyArray, AnyArray]  # These are the nodes, columns and weights of tiles.
