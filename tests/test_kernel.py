@@ -183,6 +183,7 @@ def test_a_host_without_kernels_solves_as_an_accelerator_would(monkeypatch):
     W = scipy.sparse.random_array((1100, 700), density=0.05, rng=rng, dtype="f4").tocsr()
     priors = [rng.random((size, 2), "f4") for size in W.shape]
     found = [jr.birank(W, *priors), jax.jit(jr.birank)(BCOO.from_scipy_sparse(W), *priors)]
+    found.append(jr.birank(jr.prepare(W, jax.make_mesh((4,), ("devices",))), *priors))
     monkeypatch.undo()
     for solution in found:
         expected = np.concatenate(reference.coupled(W, *priors, 0.85, "symmetric"))

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -10,18 +11,20 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
 
+from jaxrank.products import csr
 from jaxrank.products.entries import Entries
 from jaxrank.products.fusing import fused_step
 from jaxrank.products.indexing import index_on_device, index_on_host, stored_weights
 from jaxrank.products.levels import Levels
 from jaxrank.products.multiply import for_multiplying, multiply
 from jaxrank.products.planning import fixed_plan
+from jaxrank.products.platforms import Forms
 from jaxrank.products.sums import column_sums
 from jaxrank.products.updates import Update
 
 
 def portably(function):
-    """As it runs when it is exported, or on an accelerator."""
+    """As it runs when it is exported."""
     return lambda *arguments: jax.export.export(jax.jit(function))(*arguments).call(*arguments)
 
 
@@ -29,11 +32,35 @@ def sorted_portably(entries):
     return portably(lambda *arrays: index_on_device(*arrays, entries.shape))(*entries[:3])
 
 
+def as_on(platform):
+    """Run here the very program that is lowered for another platform."""
+
+    def compiled(function):
+        def call(*arguments):
+            with (
+                mock.patch.object(csr, "_step", Forms(None, csr._portable_step)),
+                choosing(platform),
+            ):
+                return portably(lambda *x: function(*x))(*arguments)
+
+        return call
+
+    return compiled
+
+
+def choosing(platform):
+    def branch(*operands, default, **others):
+        return others.get(platform, default)(*operands)
+
+    return mock.patch.object(jax.lax, "platform_dependent", branch)
+
+
 # Each has a way to index the entries, and a way to compile.
 FORMS = {
     "kernel": (index_on_host, jax.jit),
     "traced": (lambda entries: index_on_device(*entries), jax.jit),
-    "for a GPU": (partial(index_on_host, platform="cuda"), portably),
+    "on a GPU": (partial(index_on_host, platform="cuda"), as_on("cuda")),
+    "on a TPU": (partial(index_on_host, platform="tpu"), as_on("tpu")),
     "exported": (index_on_host, portably),
     "traced and exported": (sorted_portably, portably),
 }

@@ -101,10 +101,14 @@ class Levels:
             found = _take(x, lax.select(is_used, _take(sources, places), lax.full_like(places, 0)))
             return found if values is None else found * _take(values, places)[..., None]
 
-        read, parts = read_entries, [(self.head, read_entries)]
+        def read_sums(sums: Array, places: Array, is_used: Array) -> Array:
+            return _take(sums, places * is_used)
+
+        read: Read = read_entries
+        parts = [(self.head, read)]
         for chunks, last in zip(self.chunks, self.lasts, strict=True):
             sums = lax.optimization_barrier(_sum([(chunks, read)], x, on_cpu))
-            read = partial(lambda sums, places, is_used: _take(sums, places * is_used), sums)
+            read = partial(read_sums, sums)
             parts.append((last, read))
         return _sum(parts, x, on_cpu)
 
@@ -127,7 +131,7 @@ def _sum(parts: Sequence[tuple[Runs, Read]], x: Array, on_cpu: bool) -> Array:
 
 
 def _take(x: Array, places: Array) -> Array:
-    """`x[places]`, without the cost of tracing NumPy's indexing rules. XLA clamps each place."""
+    """`x[places]`, without the cost of tracing NumPy's indexing rules."""
     numbers = lax.GatherDimensionNumbers(tuple(range(2, x.ndim + 1)), (0,), (0,))
     places = lax.expand_dims(places, [2])
-    return lax.gather(x, places, numbers, (1, *x.shape[1:]), mode="promise_in_bounds")
+    return lax.gather(x, places, numbers, (1, *x.shape[1:]), mode="clip")
