@@ -60,7 +60,7 @@ def test_disease_genes(tmp_path):
     assert (one.loc["jaxrank"] >= one.loc["plain float64"]).all()
     assert one.exactly.min() > 0.9
     assert times.value["share of ranks that agree"] == 1
-    assert (ranks["top 60"] >= ranks["top 60"]["published, one network"]).all()
+    assert (ranks["top 10"].iloc[1:] > ranks["top 10"]["published, one network"]).all()
     assert is_picture(tmp_path / "disease_genes.png")
 
 

@@ -27,6 +27,7 @@ SIZE = 24
 class Dense(NamedTuple):
     blocks: tuple
     is_mirrored: bool = False
+    entries = SIZE**2
 
     @property
     def lengths(self):

@@ -12,7 +12,7 @@ from jax.typing import DTypeLike
 from jaxrank.linear.operator import Block, Operator
 from jaxrank.loops.norms import Norm
 from jaxrank.products.matrix import Matrix
-from jaxrank.products.multiply import for_multiplying, weighted_degrees
+from jaxrank.products.multiply import edge_products, for_multiplying, weighted_degrees
 from jaxrank.products.sweeps import per_node, sweep
 from jaxrank.products.terms import AnyMatrix, map_matrices
 
@@ -113,13 +113,13 @@ def _without_undefined_slopes(
     degrees: tuple[Array, Array], divisors: Sequence[int], matrix: Matrix
 ) -> Matrix:
     """Dividing by a degree of 0 is not differentiable, so its weights get a derivative of 0."""
-    if (weights := matrix.weights) is None:
+    if (weights := matrix.weights) is None or not divisors:
         return matrix
-    for side in divisors:
-        linked = lax.optimization_barrier((degrees[side] > 0).astype(weights.dtype))
-        linked = linked.at[(matrix.rows, matrix.cols)[side]].get(mode="clip")
-        weights = weights * linked + lax.stop_gradient(weights) * (1 - linked)
-    return replace(matrix, weights=weights)
+    rows, cols = (
+        ((x > 0) | (side not in divisors)).astype(weights.dtype) for side, x in enumerate(degrees)
+    )
+    linked = edge_products(matrix, rows, cols)
+    return replace(matrix, weights=weights * linked + lax.stop_gradient(weights) * (1 - linked))
 
 
 def _is_valid(

@@ -14,7 +14,7 @@ class Entries(NamedTuple):
     def are_inside(self) -> bool:
         """None is padding or a stray. On the host this is quicker than a mask."""
         sides = zip((self.rows, self.cols), self.shape, strict=True)
-        return all(not len(x) or (x.min() >= 0 and x.max() < size) for x, size in sides)
+        return all(not len(x) or _is_inside(x, size) for x, size in sides)
 
     def padding(self) -> AnyArray:
         """A mask of those that lie past the end, which is where JAX pads a sparse matrix."""
@@ -23,3 +23,10 @@ class Entries(NamedTuple):
     def strays(self) -> AnyArray:
         """A mask of those that are out of range by mistake. Padding has a weight of 0."""
         return (self.rows < 0) | (self.cols < 0) | (self.padding() & (self.weights != 0))
+
+
+def _is_inside(indices: AnyArray, size: int) -> bool:
+    if indices.dtype.kind == "i" and indices.dtype.itemsize >= 4:
+        # Without its sign a negative index is larger than any size, which saves a pass.
+        return bool(indices.view(indices.dtype.str.replace("i", "u")).max() < size)
+    return bool(indices.min() >= 0 and indices.max() < size)

@@ -45,8 +45,16 @@ def multiply(matrix: AnyMatrix, x: Array) -> Array:
         ]
         return pairwise(parts)
     weights = jnp.zeros(0, x.dtype) if matrix.weights is None else matrix.weights.astype(x.dtype)
-    index = replace(matrix, weights=None, degrees=None, bases=(None, None))
-    return _bind(_product, weights, x, index, depth=0, laid_out=True)
+    return _bind(_product, weights, x, _index_of(matrix), depth=0, laid_out=True)
+
+
+def edge_products(matrix: Matrix, by_row: Array, by_col: Array) -> Array:
+    """For each entry, its row's number times its column's. It is 0 for padding."""
+    return _bind(_edge_dots, by_row[:, None], by_col[:, None], _index_of(matrix), depth=0)
+
+
+def _index_of(matrix: Matrix) -> Matrix:
+    return replace(matrix, weights=None, degrees=None, bases=(None, None))
 
 
 def for_multiplying(matrix: Either) -> Either:
