@@ -11,6 +11,7 @@ from .files.loading import from_networkx as from_networkx
 from .files.loading import read_graph as read_graph
 from .graphs.combining import Combined as Combined
 from .graphs.combining import combine as combine
+from .graphs.edge_index import from_edge_index as from_edge_index
 from .graphs.graph import Graph as Graph
 from .graphs.multiplex import multiplex as multiplex
 from .graphs.preparing import prepare as prepare

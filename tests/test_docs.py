@@ -34,6 +34,8 @@ def run_doctest(text, names):
 @pytest.mark.parametrize("page", [x for x in PAGES if x.stem != "moving"], ids=lambda x: x.stem)
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    if page.stem == "pytorch":
+        pytest.importorskip("torch")
     names = {}
     for example in examples(page):
         if DISTRIBUTED not in example:

@@ -122,3 +122,25 @@ def test_new_weights_on_padding_do_not_reach_the_bcoo():
     graph = jr.prepare(BCOO.fromdense(PATH, nse=6))
     again = jr.prepare(graph.with_weights(graph.weights + 1).to_bcoo())
     assert_array_equal(again.to_bcoo().todense(), 2 * PATH)
+
+
+def test_an_edge_index_traced_or_not():
+    ends, weights = np.array([[0, 0, 2, 0], [1, 2, 1, 1]]), np.array([1, 2, 3, 4], "f4")
+    expected = [[0, 5, 2], [0, 0, 0], [0, 3, 0]]
+    assert jr.from_edge_index(ends, weights).to_bcoo().todense().tolist() == expected
+    traced = jax.jit(lambda ends, w: jr.from_edge_index(ends, w, 3) @ np.eye(3, dtype="f4"))
+    assert traced(ends, weights).tolist() == expected
+    assert jr.from_edge_index(ends, num_nodes=(3, 9)).shape == (3, 9)
+    assert jr.from_edge_index(np.zeros((2, 0)), num_nodes=2).nnz == 0
+    for call, message in [
+        (lambda: jr.from_edge_index(ends.T), r"shape \(2, edges\), but has shape \(4, 2\)"),
+        (
+            lambda: jr.from_edge_index(ends, num_nodes=2),
+            r"edge_index\[1, 1\] is 2, but there are 2",
+        ),
+        (lambda: jr.from_edge_index(-ends), r"edge_index\[1, 0\] is -1"),
+        (lambda: jr.from_edge_index(ends, -weights), "edge_weight has the weight -1"),
+        (lambda: jax.jit(jr.from_edge_index)(ends), "pass num_nodes"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()

@@ -98,3 +98,19 @@ def test_mistakes():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_a_minibatch_with_weights_from_its_edges_features():
+    rng = np.random.default_rng(0)
+    matrices = [np.triu(rng.random((size, size), "f4")) for size in (3, 7, 5)]
+    batch = jr.stack([W > 0 for W in matrices])[[2, 0]]
+    weights = batch.pad_edges([matrices[i][matrices[i] > 0] for i in (2, 0)])
+    scores = jax.vmap(lambda graph, w: jr.pagerank(graph.with_weights(w)).scores)(
+        batch.graphs, weights
+    )
+    for found, i in zip(batch.crop(scores), (2, 0), strict=True):
+        assert_allclose(found, dense.pagerank(matrices[i], np.ones(len(found)), 0.85), rtol=1e-4)
+    assert_allclose(batch[-1] @ np.ones(8, "f4"), [3, 2, 1, 0, 0, 0, 0, 0])
+    assert len(list(batch)) == 2
+    with pytest.raises(ValueError, match=r"lengths \[15, 6\], one for each graph's entries"):
+        batch.pad_edges([[1], [1]])

@@ -258,6 +258,11 @@ def with_matrix(graph: Graph, matrix: AnyMatrix) -> Graph:
     return Graph(matrix, *(getattr(graph, x.name) for x in fields(Graph)[1:]))
 
 
+def with_its_padding(graph: Graph) -> Graph:
+    """The graph with its spare nodes and entries in view, so that those of like size are alike."""
+    return Graph(graph._matrix, graph._matrix.shape, graph._matrix.capacity, graph.dtype)
+
+
 def can_have_low_rank(graph: Graph) -> bool:
     return not is_traced(graph) and graph._matrix.is_checked and not graph._matrix.mesh
 

@@ -1,14 +1,15 @@
 """Different small graphs, padded to one size and stacked for `vmap`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import overload
 
 import jax
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxrank.base.arrays import as_operand, as_real_array, float_dtype, resize, to_device
+from jaxrank.base.arrays import AnyArray, as_operand, as_real_array, float_dtype, resize, to_device
 from jaxrank.base.checks import as_count
 from jaxrank.base.limits import check_size
 from jaxrank.graphs.aligning import NodeValues, aligned, carries_labels, is_frame
@@ -25,11 +26,55 @@ class Stack:
     Attributes:
         graphs: A `Graph` with a leading axis, to map over with `vmap` or `scan`.
         shapes: Each graph's own shape.
+        edge_counts: Each graph's own number of stored entries.
+
+    Example:
+        >>> batch = jr.stack([[[1]], [[1, 1], [1, 1]], [[0, 1], [0, 0]]])
+        >>> len(batch), batch[1], batch[[2, 0]].edge_counts
+        (3, Graph(shape=(2, 2), nnz=4), [1, 1])
     """
 
     graphs: Graph
     shapes: Sequence[tuple[int, int]]
+    edge_counts: Sequence[int]
     _labels: Sequence[tuple[Labels, Labels] | None] = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self.shapes)
+
+    @overload
+    def __getitem__(self, chosen: int) -> Graph: ...
+
+    @overload
+    def __getitem__(self, chosen: slice | Sequence[int] | AnyArray) -> "Stack": ...
+
+    def __getitem__(self, chosen: int | slice | Sequence[int] | AnyArray) -> "Graph | Stack":
+        """One graph at the padded size, or for several a smaller stack of that same size."""
+        places = np.arange(len(self))[chosen if isinstance(chosen, slice) else np.asarray(chosen)]
+        graphs = jax.tree.map(lambda x: x[places], self.graphs)
+        if not places.ndim:
+            return graphs
+        return Stack(
+            graphs,
+            [self.shapes[i] for i in places],
+            [self.edge_counts[i] for i in places],
+            [self._labels[i] for i in places],
+        )
+
+    def pad_edges(self, arrays: Sequence[ArrayLike]) -> Array:
+        """Pad each graph's edge features with zeros, and stack them.
+
+        Args:
+            arrays: Each has a row for each stored entry of its graph, in the order of `indices`.
+
+        Returns:
+            An array of shape (graphs, padded entries, …).
+
+        Example:
+            >>> jr.stack([[[1]], [[0, 1], [1, 0]]]).pad_edges([[5], [6, 7]]).tolist()
+            [[5, 0], [6, 7]]
+        """
+        return _stacked(arrays, self.edge_counts, self.graphs.nnz, "entries")
 
     def pad(self, arrays: Sequence[NodeValues], side: Side = "rows") -> Array:
         """Pad one array for each graph with zeros, and stack them.
@@ -51,14 +96,7 @@ class Stack:
             if carries_labels(x, lists_too=False):
                 own = labels[side == "cols"] if labels else Labels(size)
                 given[at] = aligned(f"arrays[{at}]", x, own)
-        parts = [np.asarray(as_real_array("arrays", x)) for x in given]
-        if (found := [x.shape[:1] for x in parts]) != [(size,) for size in sizes]:
-            raise ValueError(
-                f"arrays must have the lengths {sizes!r:.80}, one for each graph's "
-                f"{side}, but have {[sum(x) for x in found]!r:.80}"
-            )
-        padded = np.stack([resize(x, self.graphs.shape[side == "cols"]) for x in parts])
-        return to_device(as_operand(padded))
+        return _stacked(given, sizes, self.graphs.shape[side == "cols"], str(side))
 
     def crop(self, stacked: ArrayLike, side: Side = "rows") -> list[np.ndarray]:
         """Undo `pad`.
@@ -95,6 +133,17 @@ class Stack:
         if side not in ("rows", "cols"):
             raise ValueError(f'side must be "rows" or "cols", not {side!r}')
         return [shape[side == "cols"] for shape in self.shapes]
+
+
+def _stacked(arrays: Iterable[object], sizes: Sequence[int], room: int, what: str) -> Array:
+    parts = [np.asarray(as_real_array("arrays", x)) for x in arrays]
+    if (found := [x.shape[:1] for x in parts]) != [(size,) for size in sizes]:
+        raise ValueError(
+            f"arrays must have the lengths {sizes!r:.80}, one for each graph's "
+            f"{what}, but have {[sum(x) for x in found]!r:.80}"
+        )
+    padded = np.stack([resize(x, room) for x in parts])
+    return to_device(as_operand(padded))
 
 
 def stack(
@@ -140,7 +189,7 @@ def stack(
     dtype = float_dtype(*(part.weights.dtype for part in parts))
     graph = Graph(matrix, (rows, cols), entries, dtype, _is_stacked=True)
     labels = [all_labels(x) if isinstance(x, Graph) else None for x in graphs]
-    stacked = Stack(graph, [part.shape for part in parts], labels)
+    stacked = Stack(graph, [x.shape for x in parts], [len(x.rows) for x in parts], labels)
     ends = [ends_of(x) if isinstance(x, Graph) else None for x in graphs]
     if not any(ends):
         return stacked
