@@ -111,12 +111,17 @@ def test_memory_is_not_edges_times_batch(crowded, convert):
     assert used < 4 * (50 * crowded.nnz + 10 * sum(crowded.shape) * batch) < crowded.nnz * batch / 2
 
 
-def test_a_prepared_graphs_derivatives_have_no_scatter(crowded):
+@pytest.mark.parametrize(
+    ("platform", "product"), [("cpu", "jaxrank_step"), ("cuda", "stablehlo.gather")]
+)
+def test_a_prepared_graphs_derivatives_have_no_scatter(crowded, platform, product):
     def curvature(weights, *rest):
         return jax.grad(lambda w: jax.grad(loss)(w, *rest).sum())(weights)
 
-    lowered = jax.jit(curvature).lower(crowded.data, 0.85, np.ones(1500, "f4"), jr.prepare(crowded))
-    assert "stablehlo.gather" in lowered.as_text()
+    graph = jr.prepare(crowded, platform=platform)
+    traced = jax.jit(curvature).trace(crowded.data, 0.85, np.ones(1500, "f4"), graph)
+    lowered = traced.lower(lowering_platforms=(platform,))
+    assert product in lowered.as_text()
     assert "stablehlo.scatter" not in lowered.as_text()
 
 

@@ -101,7 +101,7 @@ def test_the_module_follows_changes_in_place_and_shares_code_between_sizes():
 
 @pytest.mark.real_data
 def test_the_module_trains_a_classifier_on_cora_ml():
-    """It is a short run on one split, so it ends a few points under the published mean."""
+    """It is one run on the first split, so it does not show the published mean of 100 runs."""
     links, words, classes = datasets.citations("cora_ml")
     train, stop, test = map(torch.tensor, appnp.split(classes, 0))
     ends, classes = torch.tensor(np.array(links.nonzero())).long(), torch.tensor(classes).long()
@@ -119,7 +119,7 @@ def test_the_module_trains_a_classifier_on_cora_ml():
         )
         return module(functional.dropout(hidden.relu(), 0.5, training) @ second, ends)
 
-    for _ in range(200):
+    for _ in range(400):
         optimizer.zero_grad()
         loss = functional.cross_entropy(logits(True)[train], classes[train])
         (loss + appnp.DECAY * (first**2).sum()).backward()
