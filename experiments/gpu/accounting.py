@@ -6,6 +6,7 @@ from collections import Counter
 from typing import NamedTuple
 
 KERNELS = "fusion", "copy", "custom-call", "sort"
+OPENING = "/chebyshev/"  # The name of its scope marks the loop of a Chebyshev start.
 INSTRUCTION = re.compile(r"^ +(?:ROOT )?%(\S+) = (.*?) ([a-z][\w-]*)\((.*?)\)(.*)$", re.MULTILINE)
 
 
@@ -29,14 +30,15 @@ class Instruction(NamedTuple):
 class Program:
     """The innermost loop of unknown length that multiplies is taken to run for `steps` steps.
 
-    Any other is counted once, as a solve's rounds usually are. A branch counts at its dearest.
+    The loop of a Chebyshev start runs `opening` times. Any other is counted once, as a solve's
+    rounds usually are. A branch counts at its dearest.
     """
 
-    def __init__(self, text: str, steps: int) -> None:
+    def __init__(self, text: str, steps: int, opening: int = 0) -> None:
         bodies = re.findall(
             r"^(?:ENTRY )?%(\S+) [^\n]*\{\n(.*?)^\}", text, re.DOTALL | re.MULTILINE
         )
-        self.steps, self.entry = steps, bodies[-1][0]
+        self.steps, self.opening, self.entry = steps, opening, bodies[-1][0]
         self.bodies = {
             name: [
                 Instruction(own, _size(shape), operation, _names(operands), attributes)
@@ -69,6 +71,7 @@ class Program:
             return _times(known, trip)
         inner = [x.known_trips() for x in self.bodies[body] if x.operation == "while"]
         trips = math.ceil(self.steps / math.prod(inner)) if all(inner) and trip["gathered"] else 1
+        trips = self.opening if OPENING in loop.attributes else trips
         return _times(trips, trip + test) + test
 
     def _kernel(self, kernel: Instruction, read: int) -> Counter[str]:

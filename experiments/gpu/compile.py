@@ -3,6 +3,7 @@
 It needs the `cuda-compiler` extra, and NVIDIA's `ptxas` on the PATH.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,7 +17,10 @@ import jaxrank as jr
 from experiments.benchmark.case import Case
 from experiments.command import experiment_parser, in_folder
 from experiments.datasets import GRAPHS, communities, load_graph
-from experiments.gpu.accounting import Program
+from experiments.gpu.accounting import OPENING, Program
+from jaxrank.loops.chebyshev import trips_needed
+from jaxrank.loops.goal import Goal
+from jaxrank.products.waits import BARE_STEPS_PER_WAIT, SMALL_WORK
 
 ALPHA = 0.85
 # These are NVIDIA's figures for the H100 SXM, in the form of XLA's `GpuTargetConfigProto`.
@@ -59,16 +63,16 @@ def gradient(graph: jr.Graph, alpha: Any, *priors: Any) -> Any:
 def jobs(name: str, batches: Sequence[int], copies: int) -> Iterator[Job]:
     """The steps are counted by solving the same problem on this machine."""
     W = load_graph(name)
-    here, there = jr.prepare(W), jr.prepare(W, platform="cuda")
+    graph = jr.prepare(W, platform="cuda")
 
     def job(name: str, function: Callable[..., Any], batch: int | None) -> Job:
         arguments = np.float32(ALPHA), *Case(W, ALPHA, batch).priors
-        return name, function, (there, *arguments), int(solve(here, *arguments).iterations.max())
+        return name, function, (graph, *arguments), int(solve(graph, *arguments).iterations.max())
 
     yield job("solve", solve, None)
     yield job("gradient", gradient, None)
     yield from (job(f"batch{batch}", solve, batch) for batch in batches)
-    here, there = here.with_low_rank(), there.with_low_rank()
+    graph = graph.with_low_rank()
     yield job(f"batch{batches[-1]}, low rank", solve, batches[-1])
     if copies:
         W = communities(12_500_000)
@@ -91,6 +95,12 @@ def _repeated(graph: Any, copies: int) -> jr.Graph:
     return replace(graph, _matrix=matrix, shape=shape, nnz=copies * graph.nnz)
 
 
+def _opening(graph: jr.Graph, alpha: Any, rows: Any, *_: Any) -> tuple[int, int]:
+    """The steps in each pass of a Chebyshev start's loop, and the number of its passes."""
+    stride = BARE_STEPS_PER_WAIT if graph.nnz * math.prod(rows.shape[1:]) <= SMALL_WORK else 1
+    return stride, math.ceil(int(trips_needed(alpha**2, Goal(None, None))) / stride)
+
+
 def account(function: Callable[..., Any], arguments: Sequence[Any], steps: int) -> dict[str, float]:
     described = " ".join(f"{name}: {value}" for name, value in H100.items())
     target = (
@@ -104,7 +114,10 @@ def account(function: Callable[..., Any], arguments: Sequence[Any], steps: int) 
         lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=place), arguments
     )
     compiled: Any = jax.jit(function).lower(*shapes).compile()
-    costs, memory = Program(compiled.as_text(), steps).costs(), compiled.memory_analysis()
+    text, memory = compiled.as_text(), compiled.memory_analysis()
+    stride, passes = _opening(*arguments) if OPENING in text else (0, 0)
+    steps = max(steps, stride * passes)
+    costs = Program(text, steps - stride * passes, passes).costs()
     held = memory.argument_size_in_bytes + memory.output_size_in_bytes + memory.temp_size_in_bytes
     return {
         "steps": steps,

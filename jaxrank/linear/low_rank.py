@@ -17,7 +17,7 @@ DENSE_COST = 0.4  # Each number in a basis takes as long to use as a trip over t
 def low_rank_of(operator: Operator) -> LowRank | None:
     """One basis serves "symmetric", "walk" and "mean", which differ by a scale on each node."""
     matrix, is_coupled = operator.blocks[0].matrix, len(operator.blocks) == 2
-    if (basis := matrix.bases[0]) is None or not operator.suits_low_rank:
+    if (basis := matrix.bases[0]) is None or not operator.has_known_spectrum:
         return None
     damping = math.prod(block.damping for block in operator.blocks)
     dtype, metric, rest = jnp.result_type(damping), operator.metric(), basis.squares.min()

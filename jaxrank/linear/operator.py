@@ -16,7 +16,7 @@ from jaxrank.products.fusing import fused_step
 from jaxrank.products.multiply import multiply
 from jaxrank.products.sweeps import per_node
 from jaxrank.products.terms import AnyMatrix
-from jaxrank.products.updates import Update
+from jaxrank.products.updates import Blend, Update
 
 
 @jax.tree_util.register_dataclass
@@ -111,9 +111,17 @@ class Operator:
         return self.is_symmetric and len(self.blocks) == 2
 
     @property
-    def suits_low_rank(self) -> bool:
-        """A scale on each node would make it the symmetric normalisation of its matrix."""
+    def has_known_spectrum(self) -> bool:
+        """A scale on each node would make it the symmetric normalisation of its matrix.
+
+        So its eigenvalues are real, and reach as far as its gain.
+        """
         return self.is_balanced and self.is_self_adjoint
+
+    @property
+    def has_levels(self) -> bool:
+        """Its matrix was indexed for the portable product, as for an accelerator."""
+        return self.blocks[0].matrix.has_levels
 
     @property
     def T(self) -> Self:
@@ -138,18 +146,19 @@ class Operator:
         plus: Sequence[tuple[float | Array, Array]] = (),
         against: Array | None = None,
         metric: Array | None = None,
+        blend: Blend | None = None,
     ) -> tuple[Array, Array]:
         """A whole step of one equation, which a back end may do in one pass over the nodes.
 
             y = factor · M[block] x + Σ coefficient · vector, over the pairs in `plus`
 
-        It returns y, and the column sums of `metric` · y · `against`, as `Update` describes.
-        Unlike `apply`, it has no derivative.
+        It returns y, after any `blend`, and the column sums of `metric` · y · `against`, as
+        `Update` describes. Unlike `apply`, it has no derivative.
         """
         own, y = self.blocks[block], None
         for coefficient, vector in plus:
             y = coefficient * vector if y is None else y + coefficient * vector
-        update = Update(factor * own.damping, own.left, own.right, y, against, metric)
+        update = Update(factor * own.damping, own.left, own.right, y, against, metric, blend)
         return fused_step(own.matrix, x, update)
 
     def rescaled(self) -> tuple[Self, list[Array] | None]:

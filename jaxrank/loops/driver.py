@@ -13,6 +13,7 @@ from jax import Array, lax
 
 from jaxrank.base.tracing import varying_alike
 from jaxrank.loops.certificate import Certificate, allowance
+from jaxrank.loops.chebyshev import chebyshev_start
 from jaxrank.loops.equations import Equations
 from jaxrank.loops.goal import RESOLUTION, WIDEST_AIM, WIDEST_TOL, Goal
 from jaxrank.loops.judging import MAX_DEEP_ROUNDS, MAX_ROUNDS, PACE_SLACK, RESOLVING_AIM, judge
@@ -51,10 +52,18 @@ def iterate(
         floor=None if goal.floor is None else goal.floor / scale,
     )
     right_side = equations.right_side(has_second=(scaled.sizes[-1] != 0).any())
-    start, images = _start(equations, scaled, right_side, init)
-    first = _begin(equations, scaled, right_side, start, images, goal, status, kind.is_plain)
-
     searched = equations.rescaled()
+    cancelled = jnp.asarray(goal.cancelled is not None and goal.cancelled(0 * status.max()))
+    start: Array | None
+    if init is None and not kind.is_plain and equations.suits_chebyshev:
+        max_steps = jnp.where(cancelled, 0, jnp.asarray(goal.max_iter))
+        start, images, steps = chebyshev_start(searched, right_side, goal, max_steps)
+    else:
+        start, images = _start(equations, scaled, right_side, init)
+        # The step that the certificate takes is plain iteration's last one, and counts as such.
+        steps = jnp.int32(kind.is_plain)
+    first = _begin(equations, scaled, right_side, start, images, goal, status, steps, cancelled)
+
     method, first_target = kind(searched), _first_target(searched, goal, scaled, right_side)
 
     def refine(state: Round) -> Round:
@@ -104,11 +113,11 @@ def _begin(
     images: Array,
     goal: Goal,
     status: Array,
-    is_plain: bool,
+    steps: Array,
+    cancelled: Array,
 ) -> Round:
     """The state before the first round."""
     certificate = equations.certificate
-    cancelled = False if goal.cancelled is None else goal.cancelled(0 * status.max())
 
     def begin() -> dict[str, Any]:
         residual = images if start is None else images - start
@@ -117,7 +126,7 @@ def _begin(
         known = jnp.where(hopeless & (status == Status.UNFINISHED), Status.IMPRECISE, status)
         finite = jnp.isfinite(certificate.joint(scaled.sizes))
         known = jnp.where(finite, known, Status.BAD_INPUT).astype(jnp.int32)
-        is_open = (known == Status.UNFINISHED) & ~jnp.asarray(cancelled)
+        is_open = (known == Status.UNFINISHED) & ~cancelled
         return {
             "residual": residual,
             "unit": jnp.ones_like(error) if goal.is_deep else None,
@@ -126,8 +135,7 @@ def _begin(
             "pace": PACE_SLACK * error,
             "plain": jnp.zeros_like(finite),
             "open": is_open,
-            # The step that the certificate takes is plain iteration's last one, and counts as such.
-            "steps": (is_open & is_plain).astype(jnp.int32),
+            "steps": jnp.where(is_open, steps, 0).astype(jnp.int32),
             "bound": jnp.full_like(error, jnp.inf),
             "status": known,
         }

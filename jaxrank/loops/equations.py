@@ -9,9 +9,11 @@ from jax import Array, lax
 from jaxrank.loops.certificate import Certificate
 from jaxrank.loops.low_rank import LowRank
 from jaxrank.products.sweeps import filled, sweep
-from jaxrank.products.waits import is_worth_doing
+from jaxrank.products.updates import Blend
+from jaxrank.products.waits import SMALL_WORK, is_worth_doing
 
 CAUTION = 1.3  # A low-rank start may leave this many times the gain that it seems to.
+SPARSE_DEGREE = 4  # Up to this many entries for each node, a product costs little beside its sums.
 
 
 class Operator(Protocol):
@@ -26,6 +28,12 @@ class Operator(Protocol):
     @property
     def is_mirrored(self) -> bool: ...
 
+    @property
+    def has_known_spectrum(self) -> bool: ...
+
+    @property
+    def has_levels(self) -> bool: ...
+
     def metric(self) -> Array | None: ...
 
     def rescaled(self) -> tuple[Self, Sequence[Array] | None]: ...
@@ -38,6 +46,7 @@ class Operator(Protocol):
         plus: Sequence[tuple[float | Array, Array]] = (),
         against: Array | None = None,
         metric: Array | None = None,
+        blend: Blend | None = None,
     ) -> tuple[Array, Array]: ...
 
 
@@ -111,6 +120,14 @@ class Equations(NamedTuple):
     def work(self) -> int:
         """The entries of the matrix, times the columns of the batch."""
         return self.operator.entries * self.sources[0].shape[1]
+
+    @property
+    def suits_chebyshev(self) -> bool:
+        """A step's passes over the vectors, or its many kernels, cost more than a few products."""
+        operator = self.operator
+        is_sparse = operator.entries <= SPARSE_DEGREE * max(operator.lengths)
+        is_brief = operator.has_levels and self.work <= SMALL_WORK
+        return operator.has_known_spectrum and self.low_rank is None and (is_sparse or is_brief)
 
     def right_side(self, has_second: Array) -> Array:
         """The linear system's right-hand side. A second source of zeros costs no product."""

@@ -36,7 +36,7 @@ def _term_by_term(matrix: Sum, x: Array, update: Update) -> tuple[Array, Array]:
     for i, (left, part, right, _) in enumerate(matrix.terms):
         own = Update(scales[i], times(update.left, left), times(update.right, right), y)
         if i == len(matrix.terms) - 1:
-            own = own._replace(against=update.against, metric=update.metric)
+            own = own._replace(against=update.against, metric=update.metric, blend=update.blend)
         y, sums = fused_step(part, x, own)
     return cast(Array, y), sums
 

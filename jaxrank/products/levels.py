@@ -34,10 +34,9 @@ class Runs:
     lengths: Array
     width: int = field(metadata={"static": True})
 
-    def sums(self, read: Read, columns: int, on_cpu: bool) -> Array:
+    def sums(self, read: Read, columns: int, slot_by_slot: bool) -> Array:
         """The sum of what is read from each run."""
-        if on_cpu:
-            # A CPU stores what a sum over an axis reads, but fuses separate slots into one loop.
+        if slot_by_slot:
             return self._sums(read, self.width)
         in_groups = partial(self._sums, read, GROUP)
         if columns > 1 or self.width < WARP:
@@ -104,20 +103,24 @@ class Levels:
         def read_sums(sums: Array, places: Array, is_used: Array) -> Array:
             return _take(sums, places * is_used)
 
+        # A CPU stores what a sum over an axis reads, but fuses separate slots into one loop.
         read: Read = read_entries
         parts = [(self.head, read)]
         for chunks, last in zip(self.chunks, self.lasts, strict=True):
-            sums = lax.optimization_barrier(_sum([(chunks, read)], x, on_cpu))
+            sums = lax.optimization_barrier(_sum([(chunks, read)], x, on_cpu, on_cpu))
             read = partial(read_sums, sums)
             parts.append((last, read))
-        return _sum(parts, x, on_cpu)
+        # For one column a GPU would end its kernel at such a sum, and leave the update to another.
+        return _sum(parts, x, on_cpu or x.shape[1] == 1, on_cpu)
 
 
-def _sum(parts: Sequence[tuple[Runs, Read]], x: Array, on_cpu: bool) -> Array:
+def _sum(parts: Sequence[tuple[Runs, Read]], x: Array, slot_by_slot: bool, on_cpu: bool) -> Array:
     """For runs that are equal in number, the sums of all that they read."""
 
     def total() -> Array:
-        return pairwise([runs.sums(read, x.shape[1], on_cpu) for runs, read in parts if runs.width])
+        return pairwise(
+            [runs.sums(read, x.shape[1], slot_by_slot) for runs, read in parts if runs.width]
+        )
 
     lengths = parts[0][0].lengths
     if jax.__version_info__ >= (0, 12) or not on_cpu or len(lengths) < 2**9:

@@ -80,6 +80,10 @@ class Matrix:
         return len(self.rows)
 
     @property
+    def has_levels(self) -> bool:
+        return self.by_row.levels is not None
+
+    @property
     def is_checked(self) -> bool:
         """Its weights are known to be sound, and are in its layouts."""
         return self.degrees is not None

@@ -78,6 +78,10 @@ class Sum:
         return sum(term.matrix.capacity for term in self.terms)
 
     @property
+    def has_levels(self) -> bool:
+        return self.terms[0].matrix.has_levels
+
+    @property
     def rows(self) -> Array:
         return jnp.concatenate([term.matrix.rows for term in self.terms])
 

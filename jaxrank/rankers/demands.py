@@ -84,7 +84,7 @@ def taking_demand(problem: Problem, goal: Goal) -> Iterator[tuple[Goal, Array | 
 def _low_rank_gain(problem: Problem, goal: Goal) -> float | None:
     if goal.method == "power" or problem.init or not problem.matrix.is_checked:
         return None
-    if not jax.eval_shape(Problem.system, problem)[0].operator.suits_low_rank:
+    if not jax.eval_shape(Problem.system, problem)[0].operator.has_known_spectrum:
         return None
     tables = [concrete(table) for table in problem.dampings]
     alphas = [USUAL_ALPHA if table is None else float(table[0]) for table in tables]

@@ -43,24 +43,29 @@ def step(
     starts: Array, order: Array, sources: Array, values: Array | None, x: Array, update: Update
 ) -> tuple[Array, Array]:
     """The product with compressed rows, and an update that has no `right`."""
-    scale, left, _, plus, against, metric = update
+    scale, left, _, plus, against, metric, blend = update
     rows, width = len(order), x.shape[1]
     parts = min(_parts(len(sources) + ROW_COST * rows, width), rows)
-    count = next(count for count in LANE_COUNTS if count <= width)
+    # Strips that are written in place must not overlap.
+    count = next(n for n in LANE_COUNTS if (width % n == 0 if blend else n <= width))
     plus = None if plus is None else jnp.broadcast_to(plus, (len(plus), width))
     plus_rows, against_width = 0 if plus is None else len(plus), 0
     if against is not None:
         against_width = against.shape[1]
     flags = left is not None, plus_rows, against_width, metric is not None
     # A kernel never reads an operand that is missing, so any array can stand in for it.
-    given = values, x, scale, left, plus, against, metric
+    given = values, x, scale, left, plus, against, metric, *(blend or (None, None))
     reals = [x if real is None else jnp.asarray(real, x.dtype) for real in given]
     looks_ahead = count >= WIDE or x.size * x.dtype.itemsize > NEAR_CACHE
+    variant = x.dtype.name, count, values is not None, looks_ahead, blend is not None
+    operands = [*_indices(starts, order, sources), *reals]
     y, sums, _ = _in_program(
-        ("multiplying", "step", (x.dtype.name, count, values is not None, looks_ahead)),
+        ("multiplying", "step", variant),
         [parts, rows, width, *flags],
-        [*_indices(starts, order, sources), *reals],
+        operands,
         [ShapeDtypeStruct(shape, x.dtype) for shape in [(rows, width), (width,), (parts, width)]],
+        # The sizes come before the operands, of which the last but one is written over.
+        {len(operands) - 1: 0} if blend else None,
     )
     return y, sums
 

@@ -26,19 +26,21 @@ BLOCK = 32  # This many terms are added plainly, in fours. Longer sums are compe
 ENTRIES_AHEAD, ROWS_AHEAD = 96, 8
 # What is present in the two products of a step of conjugate gradients, as `update_rows` takes it.
 FIRST_HALF, SECOND_HALF = (True, True, False, 0, False), (True, True, True, 1, True)
+PLAIN_HALF = True, True, True, 0, False  # Chebyshev's second half has no sums.
 
 inlined = register_jitable(forceinline=True)
 
 
-def step(dtype: str, count: int, weighted: bool, looks_ahead: bool) -> Kernel:
+def step(dtype: str, count: int, weighted: bool, looks_ahead: bool, blends: bool) -> Kernel:
     """The product and its `Update`, in which each part of the rows has its own column sums.
 
     It works on strips of `count` columns, of which the last may overlap the one before. If it
-    `looks_ahead`, it asks memory for scores before it needs them.
+    `looks_ahead`, it asks memory for scores before it needs them. If it `blends`, y already holds
+    the previous vector.
     """
     real = np.dtype(dtype).type
     lanes = Lanes(numba.from_dtype(np.dtype(dtype)), count)
-    is_wide = count >= WIDE
+    is_wide, second_half = count >= WIDE, PLAIN_HALF if blends else SECOND_HALF
 
     @inlined
     def term(entries: tuple, at: int) -> Lanes:
@@ -75,7 +77,7 @@ def step(dtype: str, count: int, weighted: bool, looks_ahead: bool) -> Kernel:
     def update_rows(rows: tuple, entries: tuple, update: tuple, present: tuple) -> Lanes:
         """One strip of columns of one part's rows. It gives their sums."""
         (first, last, starts, order), (width, column) = rows, entries[3:5]
-        y, scale, left, plus, plus_stride, against, metric = update
+        y, scale, left, plus, plus_stride, against, metric, weight = update
         is_sealed, has_left, has_plus, against_width, has_metric = present
         total = spread(0, lanes)
         for i in range(first, last):
@@ -98,6 +100,9 @@ def step(dtype: str, count: int, weighted: bool, looks_ahead: bool) -> Kernel:
             score = spread(scale, lanes) * score
             if has_plus:
                 score = score + load(plus, row * plus_stride + column, lanes)
+            if blends:
+                previous = load(y, place, lanes)
+                score = previous + spread(weight, lanes) * (score - previous)
             store(y, place, score)
             if has_metric:
                 score = spread(metric[row], lanes) * score
@@ -118,8 +123,8 @@ def step(dtype: str, count: int, weighted: bool, looks_ahead: bool) -> Kernel:
         x, scale = array_at(buffers[5], real), array_at(buffers[6], real)[0]
         left, plus = array_at(buffers[7], real), array_at(buffers[8], real)
         against, metric = array_at(buffers[9], real), array_at(buffers[10], real)
-        y, totals = array_at(buffers[11], real), array_at(buffers[12], real)
-        sums = array_at(buffers[13], real)
+        weight, y = array_at(buffers[12], real)[0], array_at(buffers[13], real)
+        totals, sums = array_at(buffers[14], real), array_at(buffers[15], real)
         if part < 0:
             for column in range(width):
                 whole = 0.0
@@ -141,7 +146,7 @@ def step(dtype: str, count: int, weighted: bool, looks_ahead: bool) -> Kernel:
         ahead = ENTRIES_AHEAD if has_room else 0
         own, update = (
             (first, last, starts, order),
-            (y, scale, left, plus, plus_stride, against, metric),
+            (y, scale, left, plus, plus_stride, against, metric, weight),
         )
         present = (
             seal == SEAL,
@@ -157,8 +162,8 @@ def step(dtype: str, count: int, weighted: bool, looks_ahead: bool) -> Kernel:
             # column the two halves of a usual step each get a loop without them.
             if count == 1 and present == FIRST_HALF:
                 total = update_rows(own, entries, update, FIRST_HALF)
-            elif count == 1 and present == SECOND_HALF:
-                total = update_rows(own, entries, update, SECOND_HALF)
+            elif count == 1 and present == second_half:
+                total = update_rows(own, entries, update, second_half)
             else:
                 total = update_rows(own, entries, update, present)
             store(sums, part * width + column, total)
