@@ -1,9 +1,9 @@
 """APPNP (Gasteiger, Bojchevski and Günnemann, 2019), with α fixed and with α learned."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import product
+from itertools import islice, product
 from typing import Any, NamedTuple
 
 import jax
@@ -17,10 +17,10 @@ from scipy.stats import sem, t
 
 import jaxrank as jr
 from experiments.command import experiment_parser, in_folder, new_figure
-from experiments.datasets import citations
+from experiments.datasets import Citations, citations
 
 PUBLISHED = {"cora_ml": 85.09, "citeseer": 75.73}
-ALPHA, HIDDEN, DECAY = 0.9, 64, 0.0025
+ALPHA, HIDDEN, DECAY, RATE = 0.9, 64, 0.0025, 0.01
 TOL = 1e-3  # far below the noise of dropout
 KNOWN, PER_CLASS, STOPPING = 1500, 20, 500
 PATIENCE, MOST_EPOCHS = 100, 10_000
@@ -31,7 +31,8 @@ SPLIT_SEEDS = [
     *(635625077, 3538425002, 960893189, 497096336, 3940842554, 3594628340, 948012117),
     *(3305901371, 3644534211, 2297033685, 4092258879, 2590091101, 1694925034),
 ]
-OPTIMIZER = optax.adam(0.01)
+OPTIMIZER = optax.adam(RATE)
+VARIANTS = "fixed", "learned", "pytorch"
 
 
 class Model(NamedTuple):
@@ -48,6 +49,13 @@ class Task(NamedTuple):
     train: Array
     stop: Array
     test: Array
+
+
+class Epoch(NamedTuple):
+    loss: float  # of the stopping set
+    accuracy: float  # of the stopping set
+    tested: float  # the accuracy of the test set
+    alpha: float
 
 
 def split(classes: Any, number: int) -> list[Any]:
@@ -102,28 +110,64 @@ def epoch(model: Model, state: Any, task: Task, key: Array) -> Any:
     return optax.apply_updates(model, changes), state, key, seen
 
 
-def train(task: Task, learn: bool, seed: int, most_epochs: int) -> dict[str, Any]:
-    """Until neither the stopping set's loss nor its accuracy improves. Its best epoch counts."""
+def epochs_in_jax(task: Task, learn: bool, seed: int) -> Iterator[Epoch]:
     *keys, key = jax.random.split(jax.random.key(seed), 3)
     shapes = (task.words.shape[1], HIDDEN), (HIDDEN, int(task.classes.max()) + 1)
     first, second = map(jax.nn.initializers.glorot_uniform(), keys, shapes)
     model = Model(first, second, jr.Layer.create(ALPHA, fixed=not learn, tol=TOL), jnp.zeros(()))
-    state, best, least, improved = OPTIMIZER.init(model), (0.0, 0.0), np.inf, 0
-    for number in range(most_epochs):
-        layer = model.layer
+    state = OPTIMIZER.init(model)
+    while True:
+        alpha = float(model.layer.alpha)
         model, state, key, seen = epoch(model, state, task, key)
         stopping, accuracy, tested = map(float, seen)
-        if accuracy >= best[0] or stopping <= least:
-            improved, least = number, min(least, stopping)
-        if (accuracy, -stopping) > best:
-            best, found = (accuracy, -stopping), (100 * tested, layer)
+        yield Epoch(stopping, accuracy, tested, alpha)
+
+
+def epochs_in_pytorch(papers: Citations, parts: Sequence[Any], seed: int) -> Iterator[Epoch]:
+    """The same model with α fixed, through the module that stands in for PyTorch Geometric's."""
+    import torch
+    from torch.nn import functional
+
+    from jaxrank.torch import APPNP
+
+    torch.manual_seed(seed)
+    words, (train, stop, test) = papers.words, map(torch.tensor, parts)
+    ends, classes = (torch.tensor(np.array(x)).long() for x in (papers.links.nonzero(), papers[2]))
+    places, starts, values = map(torch.tensor, (words.indices, words.indptr[:-1], words.data))
+    shapes = (words.shape[1], HIDDEN), (HIDDEN, int(classes.max()) + 1)
+    first, second = (torch.nn.init.xavier_uniform_(torch.empty(x)).requires_grad_() for x in shapes)
+    module, optimizer = APPNP(alpha=1 - ALPHA, tol=TOL), torch.optim.Adam([first, second], RATE)
+
+    def logits(training: bool) -> Any:
+        kept = functional.dropout(values, 0.5, training)
+        sums = functional.embedding_bag(places, first, starts, mode="sum", per_sample_weights=kept)
+        return module(functional.dropout(sums.relu(), 0.5, training) @ second, ends)
+
+    while True:
+        with torch.no_grad():
+            right = ((clean := logits(False)).argmax(1) == classes).double()
+        stopping = functional.cross_entropy(clean[stop], classes[stop])
+        yield Epoch(float(stopping), float(right[stop].mean()), float(right[test].mean()), ALPHA)
+        optimizer.zero_grad()
+        training = functional.cross_entropy(logits(True)[train], classes[train])
+        (training + DECAY * (first**2).sum()).backward()
+        optimizer.step()
+
+
+def train(epochs: Iterator[Epoch], most_epochs: int = MOST_EPOCHS) -> dict[str, Any]:
+    """Until neither the stopping set's loss nor its accuracy improves. Its best epoch counts."""
+    best, least, improved = Epoch(np.inf, 0, 0, 0), np.inf, 0
+    for number, now in enumerate(islice(epochs, most_epochs)):
+        if now.accuracy >= best.accuracy or now.loss <= least:
+            improved, least = number, min(least, now.loss)
+        best = max(best, now, key=lambda x: (x.accuracy, -x.loss))
         if number - improved >= PATIENCE:
             break
     return {
-        "accuracy": found[0],
-        "alpha": float(found[1].alpha),
+        "accuracy": 100 * best.tested,
+        "alpha": best.alpha,
         "epochs": number + 1,
-        "stopping accuracy": 100 * best[0],
+        "stopping accuracy": 100 * best.accuracy,
     }
 
 
@@ -144,7 +188,7 @@ def plot(runs: pd.DataFrame) -> Figure:
     figure = new_figure(runs.graph.nunique())
     for axes, (graph, group) in zip(figure.axes, runs.groupby("graph", sort=False), strict=True):
         for variant, own in group.groupby("variant"):
-            axes.scatter(own.alpha, own.accuracy, s=18, label=f"α {variant}")
+            axes.scatter(own.alpha, own.accuracy, s=18, label=variant)
         axes.axhline(PUBLISHED[graph], color="0.3", linestyle="--", label="published mean")
         axes.set(title=graph, xlabel="α", ylabel="test accuracy of each run, %")
     figure.axes[0].legend()
@@ -156,16 +200,21 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--graphs", nargs="+", choices=PUBLISHED, default=list(PUBLISHED))
     parser.add_argument("--splits", type=int, default=20, choices=range(1, 21), metavar="1..20")
     parser.add_argument("--starts", type=int, default=5, help="for each split")
+    parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=VARIANTS[:2])
     options = parser.parse_args(argv)
     splits, starts = (1, 1) if options.quick else (options.splits, options.starts)
     records = []
     for graph in options.graphs[: 1 if options.quick else None]:
-        links, words, classes = citations(graph)
+        links, words, classes = papers = citations(graph)
         prepared = jr.prepare(links), jr.prepare(words), jax.device_put(classes)
-        for number, start, learn in product(range(splits), range(starts), (False, True)):
-            task = Task(*prepared, *jax.device_put(split(classes, number)))
-            found = train(task, learn, 100 * number + start, 100 if options.quick else MOST_EPOCHS)
-            variant = "learned" if learn else "fixed"
+        for number, start, variant in product(range(splits), range(starts), options.variants):
+            parts, seed = split(classes, number), 100 * number + start
+            task = Task(*prepared, *jax.device_put(parts))
+            if variant == "pytorch":
+                epochs = epochs_in_pytorch(papers, parts, seed)
+            else:
+                epochs = epochs_in_jax(task, variant == "learned", seed)
+            found = train(epochs, 100 if options.quick else MOST_EPOCHS)
             records.append({"graph": graph, "variant": variant, "split": number, **found})
             print(*records[-1].values(), file=sys.stderr, flush=True)
     runs = pd.DataFrame(records)

@@ -1,4 +1,6 @@
 from .batch.best import TopK as TopK
+from .batch.evaluation import Evaluation as Evaluation
+from .batch.evaluation import evaluate as evaluate
 from .batch.leave_one_out import LeftOut as LeftOut
 from .batch.leave_one_out import leave_one_out as leave_one_out
 from .batch.run import top_k as top_k
@@ -9,6 +11,8 @@ from .errors import ConvergenceError as ConvergenceError
 from .files.loading import from_edges as from_edges
 from .files.loading import from_networkx as from_networkx
 from .files.loading import read_graph as read_graph
+from .files.saving import load as load
+from .files.saving import save as save
 from .graphs.combining import Combined as Combined
 from .graphs.combining import combine as combine
 from .graphs.edge_index import from_edge_index as from_edge_index
@@ -18,13 +22,17 @@ from .graphs.preparing import prepare as prepare
 from .graphs.preparing import prepare_shares as prepare_shares
 from .graphs.stacking import Stack as Stack
 from .graphs.stacking import stack as stack
+from .learning.explaining import Explanation as Explanation
+from .learning.explaining import explain as explain
 from .learning.fitting import Fit as Fit
 from .learning.fitting import FitError as FitError
 from .learning.fitting import fit as fit
+from .learning.held_out import split_edges as split_edges
 from .learning.layer import Layer as Layer
 from .learning.likelihood import log_loss as log_loss
 from .learning.positives import ranking_loss as ranking_loss
 from .learning.positives import split_known as split_known
+from .learning.recommender import Recommender as Recommender
 from .loops.state import Status as Status
 from .rankers import theory as theory
 from .rankers.coupled import birank as birank

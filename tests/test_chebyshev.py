@@ -37,7 +37,11 @@ def takes_the_start(function, *arguments):
 @pytest.mark.parametrize("blocks", [1, 2])
 def test_its_error_is_chebyshevs_polynomial(blocks, x64):
     """With one edge of weight 1 between two nodes, the eigenvalues are ±α."""
-    alpha, gain, matrix = np.float64(0.6), np.float64(0.8), matrix_of(jr.prepare([[0, 1.0], [1, 0]]))
+    alpha, gain, matrix = (
+        np.float64(0.6),
+        np.float64(0.8),
+        matrix_of(jr.prepare([[0, 1.0], [1, 0]])),
+    )
     operator, _ = normalised(matrix, Rule((0.5, 0.5)), [jax.numpy.asarray(alpha)] * blocks)
     source = jax.numpy.zeros((matrix.shape[0], 1)).at[:2].set(1)
     certificate = Certificate((jax.numpy.asarray(gain),) * blocks, operator.norm)

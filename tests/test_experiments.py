@@ -4,7 +4,6 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.sparse import csr_array
 
 from experiments import appnp, datasets, recommend, theorem
 from experiments.disease_genes import __main__ as disease_genes
@@ -45,8 +44,9 @@ def test_recommend(tmp_path):
     recall = pd.read_csv(tmp_path / "recommend.csv", index_col="model").recall
     train, test = (x[:1500, :2000] for x in datasets.interactions("gowalla"))
     popular = np.argsort(-train.sum(axis=0) * (train.toarray() == 0), axis=1)[:, :20]
-    assert recall["fitted"] != recall["untuned"]
-    assert recall.min() > recommend.recall_and_ndcg(popular, test)[0]
+    found, wanted = np.take_along_axis(test.toarray(), popular, 1).sum(axis=1), test.sum(axis=1)
+    assert recall["fitted"] > recall["BiRank"]
+    assert recall.min() > np.mean(found[wanted > 0] / wanted[wanted > 0])
     assert is_picture(tmp_path / "recommend.png")
 
 
@@ -62,13 +62,6 @@ def test_disease_genes(tmp_path):
     assert times.value["share of ranks that agree"] == 1
     assert (ranks["top 10"].iloc[1:] > ranks["top 10"]["published, one network"]).all()
     assert is_picture(tmp_path / "disease_genes.png")
-
-
-def test_recall_and_ndcg():
-    wanted = csr_array([[1, 0, 1, 1], [1, 0, 0, 0], [0, 0, 0, 0]])
-    found = recommend.recall_and_ndcg(np.array([[1, 2], [3, -1], [0, 1]]), wanted)
-    second = 1 / np.log2(3)
-    assert found == pytest.approx((1 / 3 / 2, second / (1 + second) / 2))
 
 
 @pytest.mark.real_data

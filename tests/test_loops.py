@@ -27,6 +27,7 @@ SIZE = 24
 class Dense(NamedTuple):
     blocks: tuple
     is_mirrored: bool = False
+    has_known_spectrum = has_levels = False
     entries = SIZE**2
 
     @property

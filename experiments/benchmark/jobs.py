@@ -80,6 +80,8 @@ def jobs(platform: str) -> dict[str, Job]:
         Contender("jaxrank", training.layer),
         Contender("PyTorch, 10 steps", training.unrolled, [10]),
         Contender("PyTorch, unrolled", training.unrolled, STEPS),
+        Contender("jaxrank.torch", training.module),
+        Contender("PyTorch Geometric", training.geometric, STEPS, max_edges=200_000),
     ]
     loops = [
         Contender("jaxrank", proteins.solve),

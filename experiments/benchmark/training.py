@@ -1,5 +1,7 @@
 """One training step of a classifier whose logits are propagated: jaxrank's layer, and PyTorch."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import jax
@@ -46,6 +48,40 @@ def layer(case: Case) -> Runner:
         return scores, slopes[0], jax.tree.map(lambda x, slope: x - RATE * slope, model, slopes)
 
     return Runner(lambda _: jax.block_until_ready(step(*arguments)), lambda result: result[:2])
+
+
+def module(case: Case) -> Runner:
+    """The same step in PyTorch, with jaxrank's module."""
+    from jaxrank.torch import APPNP
+
+    spread = APPNP(alpha=1 - case.alpha, add_self_loops=False)
+    return _with_module(case, lambda _: spread)
+
+
+def geometric(case: Case) -> Runner:
+    from torch_geometric.nn import APPNP
+
+    return _with_module(
+        case, cache(lambda steps: APPNP(steps, 1 - case.alpha, cached=True, add_self_loops=False))
+    )
+
+
+def _with_module(case: Case, module_for: Callable[[Any], Any]) -> Runner:
+    """α is fixed, since PyTorch Geometric's module cannot learn it."""
+    import torch
+
+    backend = torch_backend()
+    features, weights, classes = map(backend.array, _inputs(case))
+    ends, weights = backend.array(np.array(case.W.nonzero(), np.int64)), weights.requires_grad_()
+
+    def step(setting: Any) -> Any:
+        scores = module_for(setting)(features @ weights, ends)
+        (slope,) = torch.autograd.grad(torch.nn.functional.cross_entropy(scores, classes), weights)
+        updated = weights.detach() - RATE * slope
+        backend.finish()
+        return scores.detach(), slope, updated
+
+    return Runner(step, lambda result: result[:2])
 
 
 def unrolled(case: Case) -> Runner:

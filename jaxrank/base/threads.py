@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-THREADED = 2**16  # With fewer entries, to start the threads would cost more than it saves.
+THREADED = 2**18  # With fewer entries, to start the threads would cost more than it saves.
 
 Result = TypeVar("Result")
 

@@ -4,9 +4,9 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array
+from scipy.sparse import csr_array
 
-from jaxrank.batch.seeds import Seeds, as_csr, with_columns_at
+from jaxrank.batch.seeds import Seeds, with_columns_at
 from jaxrank.graphs.aligning import (
     NodeValues,
     frame_axis,
@@ -16,9 +16,9 @@ from jaxrank.graphs.aligning import (
     is_numbering,
     is_series,
 )
-from jaxrank.graphs.graph import Graph, is_labelled, side_labels
+from jaxrank.graphs.graph import Graph, is_labelled, matrix_of, side_labels
 from jaxrank.graphs.labels import Labels, Side, as_list, as_names
-from jaxrank.graphs.preparing import MatrixLike
+from jaxrank.graphs.preparing import MatrixLike, as_csr
 
 # It is "known", a matrix of seeds × nodes, or the labels to leave out for each seed.
 Exclude = MatrixLike | NodeValues
@@ -32,12 +32,18 @@ def known_nodes(graph: Graph, seeds: Seeds, side: Side, scored: Side) -> csr_arr
     own, side = seeds.priors != 0, side or "rows"
     if scored == side:
         return own
-    edges = _pattern(graph)
-    if scored is None:
-        edges = edges + eye_array(graph.shape[0], dtype=bool, format="csr")
-    known = own @ (edges.T if scored == "rows" else edges)
+    known = own @ _edges_from(graph.T if scored == "rows" else graph, np.unique(own.indices))
+    known = known + own if scored is None else known
     known.sort_indices()
     return known
+
+
+def _edges_from(graph: Graph, nodes: np.ndarray) -> csr_array:
+    """The graph's pattern, in which the rows of other nodes may be left empty."""
+    if (matrix := matrix_of(graph)).mesh is not None or not matrix.is_checked:
+        return _pattern(graph)
+    rows, cols, weights = matrix.entries_in(nodes)
+    return csr_array((weights != 0, (rows, cols)), shape=graph.shape)
 
 
 def given_nodes(

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +22,8 @@ from jaxrank.graphs.aligning import NodeValues
 from jaxrank.graphs.graph import Graph, ends_of, is_labelled, matrix_of, side_labels
 from jaxrank.graphs.labels import Labels, Side
 from jaxrank.graphs.preparing import MatrixLike, as_graph_on_device
-from jaxrank.learning.layer import Layer, Model, as_model, is_coupled
+from jaxrank.learning.layer import Layer
+from jaxrank.learning.models import AnyModel, Model, as_model, is_coupled, ready_for
 from jaxrank.rankers.demands import Demand, Request, demanding
 
 
@@ -78,9 +80,11 @@ class Job:
         return jax.ShapeDtypeStruct((self.priors.shape[1], width), self.priors.dtype)
 
     def check_model(self, width: int) -> None:
-        """Raise unless the model returns scores, and `exclude` fits them."""
-        scores = jax.eval_shape(self.model, *self.arguments(width))
-        if not isinstance(scores, jax.ShapeDtypeStruct) or scores.shape[1:] != (width,):
+        self.check_scores(jax.eval_shape(self.model, *self.arguments(width)), width)
+
+    def check_scores(self, scores: Any, width: int) -> None:
+        """Raise unless the model returned scores, and `exclude` fits them."""
+        if getattr(scores, "shape", ())[1:] != (width,):
             found = getattr(scores, "shape", f"a {type(scores).__name__}")
             raise ValueError(
                 f"model must return an array of shape (nodes, {width}) for {width} priors, such "
@@ -100,7 +104,7 @@ class Job:
 
 
 def define_job(
-    model: Layer | Model,
+    model: AnyModel,
     graph: MatrixLike,
     seeds: NodeValues | MatrixLike,
     k: int,
@@ -115,7 +119,7 @@ def define_job(
     if lowest.shape or math.isnan(lowest):
         raise ValueError(f"threshold must be a number, not {threshold!r}")
     check_choice("scored", scored, ("rows", "cols", None))
-    given, graph = graph, as_graph_on_device("graph", graph)
+    given, graph = graph, ready_for(model, as_graph_on_device("graph", graph))
     labels = side_labels(graph, side)
     if is_coupled(model):
         scored = scored or "cols"

@@ -15,7 +15,7 @@ from jaxrank.batch.scoring import TIE, Scorer
 from jaxrank.graphs.aligning import NodeValues, is_group
 from jaxrank.graphs.labels import Labels, Side, as_names
 from jaxrank.graphs.preparing import MatrixLike
-from jaxrank.learning.layer import Layer, Model
+from jaxrank.learning.models import AnyModel
 from jaxrank.learning.positives import known_positions
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class LeftOut:
 
 
 def leave_one_out(
-    model: Layer | Model,
+    model: AnyModel,
     graph: MatrixLike,
     known: NodeValues | Mapping[Hashable, NodeValues],
     *,

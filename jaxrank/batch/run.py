@@ -14,6 +14,7 @@ from jaxrank.base.progress import Progress
 from jaxrank.batch.best import TopK
 from jaxrank.batch.blocks import Blocks
 from jaxrank.batch.exclusions import Exclude
+from jaxrank.batch.few import rank_few
 from jaxrank.batch.folder import Folder
 from jaxrank.batch.job import Job, define_job
 from jaxrank.batch.low_rank import with_low_rank_if_it_pays
@@ -23,13 +24,13 @@ from jaxrank.graphs.aligning import NodeValues
 from jaxrank.graphs.graph import matrix_of
 from jaxrank.graphs.labels import Side
 from jaxrank.graphs.preparing import MatrixLike
-from jaxrank.learning.layer import Layer, Model
+from jaxrank.learning.models import AnyModel
 from jaxrank.products.meshes import as_auto_mesh
 from jaxrank.rankers.demands import demanding
 
 
 def top_k(
-    model: Layer | Model,
+    model: AnyModel,
     graph: MatrixLike,
     seeds: NodeValues | MatrixLike,
     k: int,
@@ -50,8 +51,8 @@ def top_k(
     makes goes on until the k best are resolved, however small their scores are.
 
     Args:
-        model: A `Layer`, or a traceable function of the graph and priors of shape (n, batch),
-            which returns scores of shape (nodes, batch) and treats each column by itself.
+        model: A `Layer` or a `Recommender`. Or a traceable function of the graph and priors of
+            shape (n, batch), which returns scores of shape (nodes, batch), each column by itself.
         graph: A `Graph`, or anything that `prepare` takes.
         seeds: Nodes to seed one at a time: their labels, or indices if the graph has none. Or a
             sparse matrix, `Graph` or DataFrame with a prior in each row, a dict of weights, or on
@@ -83,17 +84,10 @@ def top_k(
         >>> jr.top_k(jr.Layer.create(0.5, ranker="pagerank"), path, [0, 1], k=2).indices.tolist()
         [[0, 1], [1, 0]]
     """
-    stream = top_k_blocks(
-        *(model, graph, seeds, k, exclude),
-        side=side,
-        scored=scored,
-        threshold=threshold,
-        output=output,
-        mesh=mesh,
-        block_size=block_size,
-        allow_failed=allow_failed,
-        skip_unknown=skip_unknown,
-    )
+    job = define_job(model, graph, seeds, k, exclude, side, scored, threshold, skip_unknown)
+    if output is None and mesh is None and block_size is None and (few := rank_few(job, model)):
+        return few
+    stream = _start(job, output, mesh, block_size, allow_failed)
     if not (blocks := list(stream)):
         return TopK(np.zeros((0, k), np.int32), np.zeros((0, k), np.float32), np.zeros(0, np.int64))
     indices, scores, failed, _, names = zip(*blocks, strict=True)
@@ -103,7 +97,7 @@ def top_k(
 
 
 def top_k_blocks(
-    model: Layer | Model,
+    model: AnyModel,
     graph: MatrixLike,
     seeds: NodeValues | MatrixLike,
     k: int,
@@ -132,9 +126,19 @@ def top_k_blocks(
         >>> [(block.start, len(block.indices)) for block in blocks]
         [(0, 2), (2, 1)]
     """
+    job = define_job(model, graph, seeds, k, exclude, side, scored, threshold, skip_unknown)
+    return _start(job, output, mesh, block_size, allow_failed)
+
+
+def _start(
+    job: Job,
+    output: str | os.PathLike[str] | None,
+    mesh: Mesh | None,
+    block_size: int | None,
+    allow_failed: bool,
+) -> Iterator[TopK]:
     block_size = None if block_size is None else as_count("block_size", block_size)
     folder = None if output is None else Folder(output)
-    job = define_job(model, graph, seeds, k, exclude, side, scored, threshold, skip_unknown)
     if mesh is not None and matrix_of(job.graph).mesh is not None:
         raise ValueError("graph is already split over a mesh, which it uses by itself; drop mesh")
     job = with_low_rank_if_it_pays(job)

@@ -11,7 +11,7 @@ from jaxrank.base.checks import check_choice
 from jaxrank.graphs.graph import Graph, side_labels
 from jaxrank.graphs.labels import Labels, Side
 from jaxrank.graphs.preparing import MatrixLike, as_graph_on_device
-from jaxrank.learning.layer import Layer, Model, as_model, is_coupled
+from jaxrank.learning.models import AnyModel, Model, as_model, is_coupled
 from jaxrank.rankers.demands import Demand, demanding
 
 WIDEST_BATCH, BATCH_SCORES = 128, 2**23  # A batch has at most this many priors, and scores.
@@ -27,7 +27,7 @@ class Scorer(NamedTuple):
     scored: Labels
 
     @classmethod
-    def of(cls, model: Layer | Model, graph: MatrixLike, side: Side, scored: Side) -> Self:
+    def of(cls, model: AnyModel, graph: MatrixLike, side: Side, scored: Side) -> Self:
         """The scored side is the seeded one, unless it is given or the model is a coupled layer."""
         check_choice("scored", scored, ("rows", "cols", None))
         graph = as_graph_on_device("graph", graph)

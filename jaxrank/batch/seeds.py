@@ -1,6 +1,6 @@
 """A job's seeds, in any form that users give them, as one sparse prior in each row."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from jaxrank.graphs.aligning import (
 )
 from jaxrank.graphs.graph import Graph, is_labelled, side_labels
 from jaxrank.graphs.labels import Labels, as_names
-from jaxrank.graphs.preparing import MatrixLike, host_entries
+from jaxrank.graphs.preparing import MatrixLike, as_csr
 
 SKIP = "skip_unknown=True"
 
@@ -103,14 +103,3 @@ def with_columns_at(matrix: csr_array, places: np.ndarray, size: int) -> csr_arr
     kept = places[entries.col] >= 0
     moved = entries.data[kept], (entries.row[kept], places[entries.col[kept]])
     return csr_array(moved, shape=(matrix.shape[0], size))
-
-
-def as_csr(name: str, matrix: MatrixLike, convert: Callable[[np.ndarray], np.ndarray]) -> csr_array:
-    """In canonical form: sorted, with repeats added up and no stored zeros."""
-    rows, cols, weights, shape = entries = host_entries(name, matrix)
-    padding = entries.padding()
-    canonical = csr_array(
-        (convert(np.asarray(weights)[~padding]), (rows[~padding], cols[~padding])), shape
-    )
-    canonical.eliminate_zeros()
-    return canonical

@@ -16,7 +16,7 @@ from jaxrank.graphs.aligning import NodeValues
 from jaxrank.graphs.graph import Graph, by_label, is_labelled
 from jaxrank.graphs.labels import Labels, Side
 from jaxrank.graphs.preparing import MatrixLike
-from jaxrank.learning.layer import Layer, Model
+from jaxrank.learning.models import AnyModel
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -72,7 +72,7 @@ class Significance:
 
 
 def significance(
-    model: Layer | Model,
+    model: AnyModel,
     graph: MatrixLike,
     seeds: NodeValues,
     draws: int = 1000,

@@ -8,14 +8,20 @@ import numpy as np
 from scipy.sparse import csr_array
 
 import jaxrank as jr
-from jaxrank.batch.seeds import as_csr
 from jaxrank.cli.cache import keep_compiled_code
 from jaxrank.cli.display import show_ranking
-from jaxrank.cli.models import chosen_graph, chosen_layer, chosen_normalize
+from jaxrank.cli.models import (
+    chosen_alpha,
+    chosen_graph,
+    chosen_layer,
+    chosen_normalize,
+    saved_model,
+)
 from jaxrank.cli.seeds import chosen_seeds
 from jaxrank.files.edges import Network, counted
 from jaxrank.files.writing import printable
 from jaxrank.graphs.graph import matrix_of, side_labels
+from jaxrank.graphs.preparing import as_csr
 from jaxrank.products.sizes import SMALL_NODES
 from jaxrank.rankers import theory
 from jaxrank.rankers.coupled import birank
@@ -54,7 +60,7 @@ def _pagerank(arguments: Namespace, graph: jr.Graph, _: csr_array, notes: list[s
             "label means the same node on both sides"
         )
     seeds = chosen_seeds(arguments, side_labels(graph, "rows"), notes)
-    ranking = pagerank(graph, seeds, arguments.alpha, tol=arguments.tol)
+    ranking = pagerank(graph, seeds, chosen_alpha(arguments), tol=arguments.tol)
     return lambda: show_ranking(ranking.to_columns(), arguments.top, arguments.output)
 
 
@@ -63,7 +69,7 @@ def _birank(arguments: Namespace, graph: jr.Graph, _: csr_array, notes: list[str
         chosen_seeds(arguments, side_labels(graph, "rows"), notes, "row_"),
         chosen_seeds(arguments, side_labels(graph, "cols"), notes, "col_"),
     )
-    dampings = arguments.alpha, arguments.beta
+    dampings = chosen_alpha(arguments), arguments.beta
     solution = birank(graph, *priors, *dampings, chosen_normalize(arguments), tol=arguments.tol)
     return lambda: show_ranking(solution.to_columns(), arguments.top, arguments.output)
 
@@ -75,10 +81,14 @@ def _top_k(arguments: Namespace, graph: jr.Graph, matrix: csr_array, _: list[str
             "every edge leads to a dead end, so no node reaches any but its neighbours; "
             "pass --bipartite, --undirected or --include-known"
         )
-    layer = chosen_layer(arguments, graph, fixed=True)
+    model = (
+        saved_model(arguments, graph)
+        if arguments.model
+        else chosen_layer(arguments, graph, fixed=True)
+    )
     k = min(arguments.k, graph.shape[1])
     blocks = jr.top_k_blocks(
-        layer, graph, graph.row_labels, k, known, side="rows", output=arguments.output
+        model, graph, graph.row_labels, k, known, side="rows", output=arguments.output
     )
 
     def work() -> None:
@@ -92,7 +102,10 @@ def _top_k(arguments: Namespace, graph: jr.Graph, matrix: csr_array, _: list[str
 
 def _fit(arguments: Namespace, graph: jr.Graph, _: csr_array, notes: list[str]) -> Work:
     from jaxrank.cli.fit import plan_fit
+    from jaxrank.cli.recommend import plan_recommender
 
+    if arguments.seeds is None:
+        return plan_recommender(arguments, graph)
     return plan_fit(arguments, graph, notes)
 
 

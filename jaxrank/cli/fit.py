@@ -16,7 +16,7 @@ from jaxrank.files.writing import Columns, printable
 from jaxrank.graphs.aligning import NodeValues
 from jaxrank.graphs.graph import side_labels
 from jaxrank.graphs.labels import Side
-from jaxrank.learning.layer import as_model
+from jaxrank.learning.models import as_model
 from jaxrank.rankers.demands import Demand, demanding
 
 FEWEST_KNOWN = 4

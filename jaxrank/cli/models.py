@@ -10,6 +10,7 @@ from jaxrank.files.edges import Network
 from jaxrank.files.loading import as_labelled
 from jaxrank.graphs.exponents import Normalize
 from jaxrank.learning.layer import Setting
+from jaxrank.learning.models import is_coupled
 
 USUAL_ALPHA = 0.85
 
@@ -27,7 +28,7 @@ def chosen_graph(arguments: Namespace, networks: Sequence[Network]) -> jr.Graph:
             f"{by_shape[True]} is bipartite and {by_shape[False]} is not; pass --bipartite or "
             "--no-bipartite, which serves for every file"
         )
-    is_normalised = arguments.command == "fit" or arguments.normalize_each
+    is_normalised = given.get("seeds") if arguments.command == "fit" else arguments.normalize_each
     combined = jr.combine(named, "symmetric" if is_normalised else None)
     return combined.with_mix(given["mix"]) if given.get("mix") else combined
 
@@ -41,7 +42,7 @@ def _names(paths: Sequence[Path]) -> list[str]:
 def chosen_layer(arguments: Namespace, graph: jr.Graph, fixed: bool) -> jr.Layer:
     """BiRank for two kinds of node and PageRank for one, with any dampings that were given."""
     given = vars(arguments)
-    alpha, beta, tol = given.get("alpha", USUAL_ALPHA), given.get("beta"), given.get("tol")
+    alpha, beta, tol = chosen_alpha(arguments), given.get("beta"), given.get("tol")
     # With few known nodes the mix is enough to learn, and then --mix can take what was found.
     networks = graph if isinstance(graph, jr.Combined) and not fixed else None
     held: Setting = "network_exponents"
@@ -51,6 +52,27 @@ def chosen_layer(arguments: Namespace, graph: jr.Graph, fixed: bool) -> jr.Layer
     if beta is not None or arguments.normalize:
         raise ValueError("--beta and --normalize are for a bipartite graph; pass --bipartite")
     return create(alpha, ranker="pagerank")
+
+
+def saved_model(arguments: Namespace, graph: jr.Graph) -> jr.Layer | jr.Recommender:
+    for flag in ("alpha", "beta", "normalize", "tol"):
+        if vars(arguments)[flag] is not None:
+            raise ValueError(f"--model has its own settings, so drop --{flag}")
+    model = saved.params if isinstance(saved := jr.load(arguments.model), jr.Fit) else saved
+    if not isinstance(model, jr.Layer | jr.Recommender):
+        raise ValueError(f"{arguments.model} holds a {type(model).__name__}, and not a model")
+    if is_coupled(model) != graph.bipartite:
+        kinds = "one kind of node", "two kinds of node"
+        raise ValueError(
+            f"{arguments.model} is for a graph with {kinds[is_coupled(model)]}, but "
+            f"{arguments.files[0]} was read as having {kinds[graph.bipartite]}; if that is wrong, "
+            f"pass --{'no-' * graph.bipartite}bipartite"
+        )
+    return model
+
+
+def chosen_alpha(arguments: Namespace) -> float:
+    return USUAL_ALPHA if (alpha := vars(arguments).get("alpha")) is None else alpha
 
 
 def chosen_normalize(arguments: Namespace) -> Normalize:

@@ -17,7 +17,11 @@ def build_parser() -> argparse.ArgumentParser:
         ("pagerank", "rank the nodes by PageRank", [_pagerank, _damping, _output]),
         ("birank", "rank both sides of a bipartite graph", [_birank, _damping, _coupling, _output]),
         ("top-k", "find the best nodes for every node or user", [_top_k, _damping, _coupling]),
-        ("fit", "learn alpha and each file's weight from known nodes", [_fit, _normalize, _output]),
+        (
+            "fit",
+            "fit a recommender, or learn a ranking from known nodes",
+            [_fit, _normalize, _output],
+        ),
         ("check", "show what was read, and which alpha is safe", []),
     ]:
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
@@ -64,11 +68,18 @@ def _top_k(add: Add) -> None:
         metavar="FOLDER",
         help="a folder for Parquet files; run again, the job resumes",
     )
+    add("--model", type=Path, metavar="FILE", help="a model from jaxrank fit or jr.save")
     add("--include-known", action="store_true", help="rank the seed and its neighbours too")
 
 
 def _fit(add: Add) -> None:
-    add("--seeds", type=Path, required=True, metavar="FILE", help="known nodes, one on each line")
+    add(
+        "--seeds",
+        type=Path,
+        metavar="FILE",
+        help="known nodes, one on each line; without them it fits a recommender, and --output "
+        "names the model's file",
+    )
     add(
         "--side",
         choices=["row", "col"],
@@ -89,13 +100,7 @@ def _joining(add: Add) -> None:
 
 
 def _damping(add: Add) -> None:
-    add(
-        "--alpha",
-        type=float,
-        default=0.85,
-        metavar="A",
-        help="chance of continuing (default: 0.85)",
-    )
+    add("--alpha", type=float, metavar="A", help="chance of continuing (default: 0.85)")
     add("--tol", type=float, help="the largest relative error (default: 1e-5)")
 
 

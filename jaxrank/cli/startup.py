@@ -9,7 +9,7 @@ from pathlib import Path
 from jaxrank.files.options import Options
 from jaxrank.files.reading import read_file
 from jaxrank.files.sides import question
-from jaxrank.files.writing import check_output
+from jaxrank.files.writing import check_model_output, check_output
 
 
 def run(arguments: Namespace) -> None:
@@ -28,7 +28,8 @@ def run(arguments: Namespace) -> None:
         raise ValueError(f"{twice[0]} is given twice; to weigh a file more, use --mix")
     if arguments.command in ("pagerank", "birank", "fit") and arguments.output:
         seeds = [given.get(f"{side}seeds") for side in ("", "row_", "col_")]
-        check_output(arguments.output, *paths, *seeds)
+        is_model = arguments.command == "fit" and arguments.seeds is None
+        (check_model_output if is_model else check_output)(arguments.output, *paths, *seeds)
 
     with ThreadPoolExecutor(1) as pool:
         commands = pool.submit(import_module, "jaxrank.cli.commands")

@@ -31,6 +31,17 @@ def check_output(path: Path, *inputs: Path | None) -> None:
     """Refuse an output that cannot be written, before any work is done."""
     if path.suffix.lower() in NOT_WRITTEN:
         raise ValueError(f"cannot write {path}: the output is CSV, or Parquet if named *.parquet")
+    _check_place(path, *inputs)
+
+
+def check_model_output(path: Path, *inputs: Path | None) -> None:
+    """A table's name suggests that a ranking was meant, and a model must not take its place."""
+    if path.suffix.lower() in (".csv", ".parquet"):
+        raise ValueError(f"cannot write {path}: with no --seeds the output is a model, not a table")
+    _check_place(path, *inputs)
+
+
+def _check_place(path: Path, *inputs: Path | None) -> None:
     if path.is_dir() or not path.parent.is_dir():
         raise ValueError(f"cannot write {path}: it is a folder, or lies in none that exists")
     if path.is_file() and any(x and x.exists() and path.samefile(x) for x in inputs):

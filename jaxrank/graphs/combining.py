@@ -21,12 +21,14 @@ from jaxrank.base.arrays import (
     is_traced,
     to_device,
 )
+from jaxrank.base.exporting import exportable
 from jaxrank.base.tracing import standard_promotion
 from jaxrank.graphs.aligning import is_series
 from jaxrank.graphs.exponents import Normalize, as_exponents
 from jaxrank.graphs.graph import DATA_FIELDS, DROP_FIELDS, META_FIELDS, Graph, reweighted
 from jaxrank.graphs.joining import Joined, Name, join, place_of
-from jaxrank.graphs.preparing import MatrixLike
+from jaxrank.graphs.preparing import MatrixLike, checked_entries
+from jaxrank.products.entries import Entries
 from jaxrank.products.indexing import index_alike
 from jaxrank.products.matrix import Matrix
 from jaxrank.products.multiply import for_multiplying, weighted_degrees
@@ -37,6 +39,7 @@ ByNetwork = ArrayLike | Sequence[ArrayLike] | Mapping[Name, ArrayLike | Sequence
 OWN_DATA, OWN_META = ["_exponents"], ["networks", "_sizes", "_is_undirected"]
 
 
+@exportable
 @partial(
     jax.tree_util.register_dataclass,
     data_fields=DATA_FIELDS + OWN_DATA,
@@ -214,6 +217,13 @@ def as_combined(
     with jax.ensure_compile_time_eval():
         pairs = by_network("normalize", {x: as_exponents(rules[x]) for x in rules}, names, True)
         return graph.with_exponents(pairs)
+
+
+def entries_by_network(graph: Combined) -> list[Entries]:
+    """On the host, and without the mix and the normalisation."""
+    pairs = zip(graph._matrix.terms, graph._sizes, strict=True)
+    parts = (Graph(term.matrix, graph.shape, size, graph.dtype) for term, size in pairs)
+    return [checked_entries("the graph", part) for part in parts]
 
 
 def by_network(name: str, given: Any, names: Sequence[Name], pairs_too: bool = False) -> AnyArray:

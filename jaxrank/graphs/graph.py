@@ -4,10 +4,10 @@ The class has only what users call. The other layers reach the rest by the funct
 """
 
 from collections import deque
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Self, cast
+from typing import TYPE_CHECKING, Self, TypeVar, Union, cast
 
 import jax
 import jax.numpy as jnp
@@ -18,22 +18,29 @@ from jax.typing import ArrayLike
 
 from jaxrank.base.arrays import AnyArray, as_real_array, concrete, float_dtype, is_traced, resize
 from jaxrank.base.checks import as_count, as_vectors, check_choice
+from jaxrank.base.exporting import exportable
 from jaxrank.base.tracing import standard_promotion
 from jaxrank.graphs.aligning import NodeValues, aligned, carries_labels, is_pandas
 from jaxrank.graphs.entries import check_weights
 from jaxrank.graphs.labels import Labels, Side
 from jaxrank.graphs.low_rank import RANK, with_bases
 from jaxrank.products.indexing import stored_weights, with_degrees
-from jaxrank.products.matrix import Matrix
+from jaxrank.products.matrix import Bases, Matrix
 from jaxrank.products.multiply import for_multiplying, multiply
 from jaxrank.products.terms import AnyMatrix
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Edges = Union["DataFrame", Mapping[str, Iterable[Hashable]], "Graph"]
+AnyGraph = TypeVar("AnyGraph", bound="Graph")
 Ends = tuple[AnyArray, AnyArray]
 
 DATA_FIELDS, DROP_FIELDS = ["_matrix", "_ends"], ["_labels", "summary", "_headings"]
-META_FIELDS = ["shape", "nnz", "dtype", "_is_stacked", "_kinds"]
+META_FIELDS = ["shape", "nnz", "dtype", "_is_stacked", "_kinds", "_rank"]
 
 
+@exportable
 @partial(
     jax.tree_util.register_dataclass,
     data_fields=DATA_FIELDS,
@@ -68,6 +75,7 @@ class Graph:
     _ends: Ends | None = None
     summary: str = ""
     _headings: tuple[str, ...] = ()  # Any names of the columns of its sources and its targets.
+    _rank: int = 0  # How many vectors `with_low_rank` was asked for. A small graph may have fewer.
 
     def __repr__(self) -> str:
         return f"Graph(shape={self.shape}, nnz={self.nnz}{', labelled' * is_labelled(self)})"
@@ -212,7 +220,83 @@ class Graph:
                 "call it outside jit and grad, on a graph that is not split"
             )
         with jax.ensure_compile_time_eval():
-            return replace(self, _matrix=deque(with_bases(self._matrix, rank), 1).pop())
+            return with_vectors_set(
+                self, deque(with_bases(self._matrix, rank), 1).pop().bases, rank
+            )
+
+    def add_edges(
+        self,
+        edges: "Edges",
+        source: str | int | None = None,
+        target: str | int | None = None,
+        weight: str | int | None = None,
+        *,
+        unweighted: bool = False,
+        undirected: bool | None = None,
+    ) -> "Graph":
+        """Add edges, and any nodes that are new, without indexing the whole graph again.
+
+        Args:
+            edges: A table as `from_edges` takes it, or a `Graph`. If this graph has no labels, it
+                holds indices.
+            source, target, weight: Columns, by name or by position from 0.
+            unweighted: Each edge has the weight 1, and one that is there already stays as it is.
+                Otherwise a repeated edge adds to the weight.
+            undirected: Each edge goes both ways.
+
+        Returns:
+            A new graph, in which new nodes come last. This one is left as it was.
+
+        Example:
+            >>> graph = jr.from_edges({"user": ["Ada"], "item": ["tea"]})
+            >>> graph.add_edges({"user": ["Bo"], "item": ["tea"]}).row_labels.tolist()
+            ['Ada', 'Bo']
+        """
+        from jaxrank.files.changes import add_edges
+
+        return add_edges(self, edges, source, target, weight, unweighted, undirected)
+
+    def remove_edges(
+        self,
+        edges: "Edges",
+        source: str | int | None = None,
+        target: str | int | None = None,
+        *,
+        undirected: bool | None = None,
+    ) -> "Graph":
+        """Take edges out, whatever their weights. Their nodes stay.
+
+        Args:
+            edges, source, target, undirected: As in `add_edges`.
+
+        Returns:
+            A new graph. This one is left as it was.
+
+        Raises:
+            ValueError: If one of the edges is not in the graph.
+
+        Example:
+            >>> jr.prepare([[0, 1], [2, 0]]).remove_edges({"from": [0], "to": [1]}).weights.tolist()
+            [2.0]
+        """
+        from jaxrank.files.changes import remove_edges
+
+        return remove_edges(self, edges, source, target, undirected)
+
+    def with_room(self) -> "Graph":
+        """Make room for changes now, as the first `add_edges` would, so that it compiles nothing.
+
+        Returns:
+            The same graph, which shares its compiled code with those that changes make of it.
+
+        Example:
+            >>> jr.prepare([[0, 1], [2, 0]]).with_room()
+            Graph(shape=(2, 2), nnz=2)
+        """
+        from jaxrank.graphs.changing import check_changeable, with_room
+
+        check_changeable(self)
+        return with_room(self)
 
     def to_bcoo(self) -> BCOO:
         """Convert to JAX's own sparse type.
@@ -267,6 +351,14 @@ def can_have_low_rank(graph: Graph) -> bool:
     return not is_traced(graph) and graph._matrix.is_checked and not graph._matrix.mesh
 
 
+def with_vectors_set(graph: AnyGraph, bases: Bases, rank: int) -> AnyGraph:
+    return replace(graph, _matrix=replace(graph._matrix, bases=bases), _rank=rank)
+
+
+def rank_of(graph: Graph) -> int:
+    return graph._rank
+
+
 def is_stacked(graph: Graph) -> bool:
     return graph._is_stacked
 
@@ -295,6 +387,12 @@ def as_listed(
     """With all that a file or a table said of it. One object twice is one set of labels."""
     graph = replace(graph, _kinds=len(set(labels)), _labels=labels, _ends=ends)
     return replace(graph, summary=summary, _headings=headings)
+
+
+def labelled_like(graph: Graph, other: Graph) -> Graph:
+    """With the labels of another graph that has the same nodes."""
+    names = "_kinds", "_labels", "_ends", "_headings"
+    return replace(graph, **{name: getattr(other, name) for name in names})
 
 
 def headings_of(graph: Graph) -> tuple[str, ...]:

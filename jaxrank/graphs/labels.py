@@ -94,6 +94,37 @@ class Labels:
             raise ValueError(self._unknown(name, list(dict.fromkeys(unknown)), wanted, cure))
         return found
 
+    def extended(self, name: str, wanted: np.ndarray) -> tuple["Labels", NDArray[np.int64]]:
+        """With those of these different labels that it lacks at its end, and the place of each."""
+        if self.names is None:
+            indices = np.array(wanted.tolist() or wanted)
+            if indices.size and (indices.dtype.kind not in "iu" or indices.min() < 0):
+                raise ValueError(
+                    f"{name} must hold indices of 0 or more, since the graph has no labels, but "
+                    f"holds {wanted[:3].tolist()}"
+                )
+            indices = indices.astype(np.int64)
+            return Labels(int(indices.max(initial=self.size - 1)) + 1), indices
+        places = self.find(wanted)
+        if not len(new := wanted[places < 0]):
+            return self, places
+        self._check_same_type(name, new.tolist())
+        places[places < 0] = fresh = np.arange(self.size, self.size + len(new))
+        common = None if new.dtype == self.names.dtype else object
+        longer = Labels(self.size + len(new), np.concatenate([self.names, new], dtype=common))
+        # To copy the index is many times quicker than to build it.
+        longer._index = self._index | dict(zip(new.tolist(), fresh.tolist(), strict=True))
+        return longer, places
+
+    def _check_same_type(self, name: str, new: Sequence[Hashable]) -> None:
+        """A file's labels are text, so the number 12 would silently be another node than "12"."""
+        for is_text, label in {isinstance(x, str): x for x in new}.items():
+            if self.size and not any(isinstance(x, str) == is_text for x in self._index):
+                raise ValueError(
+                    f"{name} names {label!r}, but the graph's labels are of another type, such as "
+                    f"{self.values[:1].tolist()[0]!r}; convert them, as .astype does"
+                )
+
     @cached_property
     def _index(self) -> dict[Hashable, int]:
         return {label: position for position, label in enumerate(self.values.tolist())}

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxrank.base.arrays import AnyArray, as_operand, to_device
+from jaxrank.base.exporting import exportable
 from jaxrank.base.limits import check_size
 from jaxrank.graphs.combining import OWN_DATA, OWN_META, Combined, as_combined
 from jaxrank.graphs.exponents import Normalize
@@ -22,6 +23,7 @@ from jaxrank.products.indexing import index_alike
 from jaxrank.products.matrix import Matrix
 
 
+@exportable
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Copies:
@@ -51,6 +53,7 @@ class Copies:
         return np.array([max(self.joins.count((k, k)), 1) for k in range(len(self.kinds))])
 
 
+@exportable
 @partial(
     jax.tree_util.register_dataclass,
     data_fields=[*DATA_FIELDS, *OWN_DATA, "_copies"],
@@ -101,9 +104,12 @@ def multiplex(
             "these networks are bipartite, so give their kinds of node, in keys such as "
             '("gene", "causes", "disease")'
         )
-    graph = as_combined(names, joined, normalize)
+    return with_copies(as_combined(names, joined, normalize), joined)
+
+
+def with_copies(graph: Combined, joined: Joined) -> Multiplex:
     members = {x.name: getattr(graph, x.name) for x in fields(graph)}
-    return Multiplex(**members, _copies=_copies(names, joined))
+    return Multiplex(**members, _copies=_copies(graph.networks, joined))
 
 
 def copies_of(graph: Multiplex) -> Copies:

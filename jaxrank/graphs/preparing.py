@@ -1,12 +1,13 @@
 """From any kind of matrix to a `Graph`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Literal, Union, get_args
 
 import numpy as np
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
+from scipy.sparse import csr_array
 
 from jaxrank.base.arrays import concrete, float_dtype, is_traced, to_device
 from jaxrank.base.checks import check_choice
@@ -184,3 +185,14 @@ def checked_entries(name: str, source: MatrixLike) -> Entries:
     entries = host_entries(name, source)
     check_weights(name, entries.rows, entries.cols, entries.weights)
     return entries
+
+
+def as_csr(name: str, matrix: MatrixLike, convert: Callable[[np.ndarray], np.ndarray]) -> csr_array:
+    """In canonical form: sorted, with repeats added up and no stored zeros."""
+    rows, cols, weights, shape = entries = host_entries(name, matrix)
+    padding = entries.padding()
+    canonical = csr_array(
+        (convert(np.asarray(weights)[~padding]), (rows[~padding], cols[~padding])), shape
+    )
+    canonical.eliminate_zeros()
+    return canonical

@@ -1,7 +1,7 @@
 """A ranker as a layer of a model."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import jax
@@ -11,6 +11,7 @@ from jax import Array
 
 from jaxrank.base import checks
 from jaxrank.base.arrays import AnyArray, as_real_array, first_true, float_dtype
+from jaxrank.base.exporting import exportable
 from jaxrank.base.tracing import PyTree, standard_promotion
 from jaxrank.graphs.aligning import NodeValues, carries_labels
 from jaxrank.graphs.combining import Combined
@@ -29,24 +30,15 @@ from jaxrank.rankers.propagate import propagate
 
 Ranker = Literal["propagate", "pagerank", "birank"]
 Setting = Literal["alpha", "beta", "normalize", "network_mix", "network_exponents"]
-Model = Callable[[Graph, NodeValues], Array]  # It takes priors and gives scores.
 
 CAP = 0.999  # A learned α stays under this, since a float32 sigmoid reaches exactly 1.
 
 
-@dataclass(frozen=True)
-class _Fixed:
-    """A damping that is not learned. As bytes it can be a static part of a pytree."""
-
-    data: bytes = field(repr=False)
-    shape: tuple[int, ...]
-
-    @property
-    def value(self) -> float | np.ndarray:
-        values = np.frombuffer(self.data, np.float64)
-        return values if self.shape else float(values[0])
+# A damping that is not learned. As bytes and a shape it can be a static part of a pytree.
+Fixed = tuple[bytes, tuple[int, ...]]
 
 
+@exportable
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Layer:
@@ -71,7 +63,7 @@ class Layer:
     logits: tuple[Array | None, ...]
     mix_logits: Array | None
     exponents: Array | None
-    _fixed: tuple[_Fixed | None, ...] = field(metadata={"static": True})
+    _fixed: tuple[Fixed | None, ...] = field(repr=False, metadata={"static": True})
     _fixed_normalize: Normalize = field(metadata={"static": True})
     ranker: Ranker = field(metadata={"static": True})
     tol: float | None = field(metadata={"static": True})
@@ -237,7 +229,7 @@ class Layer:
         return graph if self.networks is None else self.networks.applied_to(graph)
 
     def _dampings(self, graph: Graph | None) -> list[float | AnyArray]:
-        held = [x.value for x in self._fixed if x is not None]
+        held = [_value_of(x) for x in self._fixed if x is not None]
         dtype = float_dtype(None if graph is None else graph.dtype)
         rule = as_rule(self.normalize, dtype)
         most: float | Array = 1.0
@@ -251,7 +243,7 @@ class Layer:
             if held:  # It is √(αβ) that the graph limits, so the other may make up for this one.
                 most = most**2 / jnp.maximum(np.max(held[0]), most**2)
         return [
-            most * CAP * jax.nn.sigmoid(jnp.asarray(logit)) if fixed is None else fixed.value
+            most * CAP * jax.nn.sigmoid(jnp.asarray(logit)) if fixed is None else _value_of(fixed)
             for logit, fixed in zip(self.logits, self._fixed, strict=True)
         ]
 
@@ -274,25 +266,11 @@ class Layer:
         return sum(mix[i] * stacked[i] for i in range(len(mix)))
 
 
-def is_coupled(model: object) -> bool:
-    return isinstance(model, Layer) and model.ranker == "birank"
-
-
-def as_model(model: Layer | Model, side: Side, scored: Side) -> Model:
-    """A function from a graph and priors to scores.
-
-    A coupled layer gets the priors on `side`, and gives the scores of `scored`.
-    """
-    if not callable(model):
-        raise ValueError(f"model must be a function of (graph, priors), not {model!r:.80}")
-
-    def score(graph: Graph, priors: NodeValues) -> Array:
-        if not (isinstance(model, Layer) and is_coupled(model)):
-            return model(graph, priors)
-        both = model(graph, None, priors) if side == "cols" else model(graph, priors)
-        return both[scored != "rows"]
-
-    return score
+def held_on(layer: Layer, graph: Graph) -> tuple[Layer, Graph]:
+    """A layer and a graph that give the same scores, with no setting that depends on the edges."""
+    graph = layer._graph(graph)
+    fixed = tuple(map(_as_fixed, layer._dampings(graph)))
+    return replace(layer, logits=(None,) * len(fixed), _fixed=fixed, networks=None), graph
 
 
 def _held_settings(fixed: bool | str | Collection[str], settings: Sequence[str]) -> Collection[str]:
@@ -304,8 +282,13 @@ def _held_settings(fixed: bool | str | Collection[str], settings: Sequence[str])
     return held
 
 
-def _as_fixed(value: float | AnyArray) -> _Fixed:
-    return _Fixed(np.asarray(value, np.float64).tobytes(), np.shape(value))
+def _as_fixed(value: float | AnyArray) -> Fixed:
+    return np.asarray(value, "<f8").tobytes(), np.shape(value)
+
+
+def _value_of(fixed: Fixed) -> float | np.ndarray:
+    values = np.frombuffer(fixed[0], "<f8")
+    return values if fixed[1] else float(values[0])
 
 
 def _logits(name: str, value: float | AnyArray) -> Array:

@@ -10,7 +10,7 @@ from jaxrank.graphs.aligning import NodeValues, carries_labels
 from jaxrank.graphs.graph import by_label, is_labelled
 from jaxrank.graphs.labels import Side
 from jaxrank.graphs.preparing import MatrixLike, as_graph
-from jaxrank.learning.layer import Layer, Model, as_model, is_coupled
+from jaxrank.learning.models import AnyModel, as_model, is_coupled
 from jaxrank.rankers.demands import Demand, demanding
 
 LOWEST_FLOOR = 1e-30  # The slope can reach 1 / floor, which must not overflow float32.
@@ -18,7 +18,7 @@ LOWEST_FLOOR = 1e-30  # The slope can reach 1 / floor, which must not overflow f
 
 @standard_promotion
 def log_loss(
-    model: Layer | Model,
+    model: AnyModel,
     graph: MatrixLike,
     seeds: NodeValues,
     targets: NodeValues,

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxrank.base.arrays import first_true, float_dtype
+from jaxrank.base.exporting import exportable
 from jaxrank.graphs.combining import Combined
 from jaxrank.graphs.graph import Graph
 from jaxrank.graphs.joining import Name
@@ -17,6 +18,7 @@ from jaxrank.graphs.joining import Name
 SETTINGS = "network_mix", "network_exponents"
 
 
+@exportable
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Networks:

@@ -45,6 +45,7 @@ class Goal:
         keep_unfinished: Give the last iterate of a column that did not finish, and not NaN.
         widen: Raise `tol` to what the precision can show, as the default always is.
         margin: By how much the caller's later arithmetic can enlarge the residual.
+        holds_scale: A norm that the caller divides the scores by has no derivative.
     """
 
     tol: ArrayLike | None
@@ -56,11 +57,16 @@ class Goal:
     keep_unfinished: bool = field(default=False, metadata={"static": True})
     widen: bool = field(default=False, metadata={"static": True})
     margin: float = field(default=1, metadata={"static": True})
+    holds_scale: bool = field(default=False, metadata={"static": True})
 
     @property
     def is_deep(self) -> bool:
         """Scores are wanted that may lie far under the tolerance."""
         return self.floor is not None or self.depth is not None
+
+    def divided(self, scores: Array, norms: Array) -> Array:
+        norms = lax.stop_gradient(norms) if self.holds_scale else norms
+        return scores / jnp.where(norms == 0, 1, norms)
 
     def tolerances(
         self, certificate: Certificate, sizes: Sequence[Array]

@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array, ShapeDtypeStruct, lax
 
 from jaxrank.base.arrays import as_operand, shareable
+from jaxrank.base.exporting import exportable
 from jaxrank.products.cpu import calls
 from jaxrank.products.levels import Levels
 from jaxrank.products.planning import Plan, fixed_plan
@@ -23,6 +24,7 @@ from jaxrank.products.tiles import in_suitable_tiles
 from jaxrank.products.updates import Update
 
 
+@exportable
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class CSR:
@@ -94,6 +96,15 @@ class CSR:
         degrees = np.empty_like(sums)
         degrees[self.order] = sums
         return degrees
+
+    def places_of(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The row and the place of each entry in these rows, without a pass over the others."""
+        order, stored = np.asarray(self.order), np.empty(len(self.order), np.intp)
+        stored[order] = np.arange(len(order))
+        firsts, ends = (np.asarray(self.starts)[stored[rows] + i].astype(np.intp) for i in (0, 1))
+        lengths = ends - firsts
+        places = np.arange(lengths.sum()) + np.repeat(ends - lengths.cumsum(), lengths)
+        return np.repeat(rows, lengths), places
 
     def is_same_as(self, other: "CSR") -> bool:
         """Whether two layouts on the host hold the same entries in the same order."""

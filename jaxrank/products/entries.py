@@ -2,7 +2,17 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from jaxrank.base.arrays import AnyArray
+
+
+class Found(NamedTuple):
+    """Some of a matrix's entries, on the host and with no padding."""
+
+    rows: np.ndarray
+    cols: np.ndarray
+    weights: np.ndarray
 
 
 class Entries(NamedTuple):

@@ -71,9 +71,11 @@ def index_alike(parts: Sequence[Entries]) -> list[Matrix]:
     return to_device([index_on_host(entries, beside=most) for entries in parts])
 
 
-def index_to_fit(entries: Entries, nodes: tuple[int, int], capacity: int) -> Matrix:
+def index_to_fit(
+    entries: Entries, nodes: tuple[int, int], capacity: int, weighted: bool = True
+) -> Matrix:
     """Index into arrays on the host, whose shapes depend on `nodes` and `capacity` alone."""
-    padded = _padded(entries, nodes, capacity, weighted=True)
+    padded = _padded(entries, nodes, capacity, weighted)
     return _indexed(entries, padded, _for_any_pattern(_layouts(padded)))
 
 

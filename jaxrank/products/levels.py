@@ -15,6 +15,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxrank.base.exporting import exportable
 from jaxrank.base.tracing import varying_alike
 from jaxrank.products.planning import Plan
 from jaxrank.products.sums import pairwise
@@ -25,6 +26,7 @@ WARP = 32  # A GPU shares a sum of at least this many numbers among threads, whi
 Read = Callable[[Array, Array], Array]  # It takes places and a mask of those that are wanted.
 
 
+@exportable
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Runs:
@@ -55,6 +57,7 @@ class Runs:
         return pairwise([terms(slot) for slot in range(-(-self.width // groups))]).sum(axis=1)
 
 
+@exportable
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Levels:

@@ -4,13 +4,17 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import jax
+import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
+from jaxrank.base.exporting import exportable
 from jaxrank.products.csr import CSR
+from jaxrank.products.entries import Found
 from jaxrank.products.sweeps import sweep
 
 
+@exportable
 class Basis(NamedTuple):
     """The top singular vectors of one side of a matrix, once it is normalised symmetrically.
 
@@ -25,6 +29,10 @@ class Basis(NamedTuple):
     squares: Array
 
 
+Bases = tuple[Basis | None, Basis | None]
+
+
+@exportable
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Matrix:
@@ -58,7 +66,7 @@ class Matrix:
     shape: tuple[int, int] = field(metadata={"static": True})
     symmetric: bool = field(metadata={"static": True})
     mesh: Mesh | None = field(default=None, metadata={"static": True})
-    bases: tuple[Basis | None, Basis | None] = (None, None)
+    bases: Bases = (None, None)
 
     @property
     def T(self) -> Self:
@@ -87,6 +95,13 @@ class Matrix:
     def is_checked(self) -> bool:
         """Its weights are known to be sound, and are in its layouts."""
         return self.degrees is not None
+
+    def entries_in(self, rows: np.ndarray) -> Found:
+        """Those of some rows, on the host. The matrix must be checked, and on one device."""
+        rows, places = self.by_row.places_of(rows)
+        cols, values = np.asarray(self.by_row.sources)[places].astype(np.int32), self.by_row.values
+        weights = np.ones(len(rows), np.float32) if values is None else np.asarray(values)[places]
+        return Found(rows, cols, weights)
 
     def is_in_range(self) -> Array | bool:
         """No entry lies outside the shape by mistake."""

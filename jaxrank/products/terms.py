@@ -7,12 +7,16 @@ from typing import NamedTuple, Self, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxrank.base.arrays import float_dtype
-from jaxrank.products.matrix import Basis, Matrix
+from jaxrank.base.exporting import exportable
+from jaxrank.products.entries import Found
+from jaxrank.products.matrix import Bases, Matrix
 
 
+@exportable
 class Term(NamedTuple):
     """diag(left) · matrix · diag(right). None stands for ones.
 
@@ -38,6 +42,7 @@ class Term(NamedTuple):
         return weights
 
 
+@exportable
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Sum:
@@ -55,7 +60,7 @@ class Sum:
     mix: Array
     symmetric: bool = field(default=False, metadata={"static": True})
     is_checked: bool = field(default=False, metadata={"static": True})
-    bases: tuple[Basis | None, Basis | None] = (None, None)
+    bases: Bases = (None, None)
 
     @property
     def T(self) -> Self:
@@ -104,6 +109,16 @@ class Sum:
         )
         return rows, cols
 
+    def entries_in(self, rows: np.ndarray) -> Found:
+        """As in `Matrix`."""
+        parts = []
+        for share, (left, matrix, right, _) in zip(np.asarray(self.mix), self.terms, strict=True):
+            own_rows, cols, weights = matrix.entries_in(rows)
+            for scales, nodes in [(left, own_rows), (right, cols)]:
+                weights = weights if scales is None else weights * np.asarray(scales)[nodes]
+            parts.append((own_rows, cols, share * weights))
+        return Found(*map(np.concatenate, zip(*parts, strict=True)))
+
     def is_in_range(self) -> bool:
         """Its entries were indexed on the host, where any stray one is refused."""
         return True
@@ -119,6 +134,17 @@ class Sum:
 
 AnyMatrix = Matrix | Sum
 Either = TypeVar("Either", bound=AnyMatrix)
+
+
+def as_sum(matrix: AnyMatrix) -> Sum:
+    if isinstance(matrix, Sum):
+        return matrix
+    term = Term(None, replace(matrix, bases=(None, None)), None, matrix.degrees)
+    return Sum((term,), jnp.ones(1), matrix.symmetric, matrix.is_checked, matrix.bases)
+
+
+def matrices_of(matrix: AnyMatrix) -> list[Matrix]:
+    return [matrix] if isinstance(matrix, Matrix) else [term.matrix for term in matrix.terms]
 
 
 def map_matrices(function: Callable[[Matrix], Matrix], matrix: Either) -> Either:

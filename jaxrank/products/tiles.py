@@ -2,17 +2,20 @@
 
 import itertools
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.core import max_dim
 from jax.custom_batching import custom_vmap
+from jax.export import is_symbolic_dim
 
 from jaxrank.base.tracing import PyTree, varying_alike
 from jaxrank.products.sweeps import placeholder
 
 LANES = 8  # A CPU's vector instructions work on this many floats.
+UNKNOWN_BATCH_TILES = 8, 64  # For a CPU and an accelerator, these waste little on one prior.
 
 
 def tile_width(nodes: int, platform: str) -> int:
@@ -25,9 +28,12 @@ def tile_width(nodes: int, platform: str) -> int:
 def in_suitable_tiles(function: Callable[..., PyTree], nodes: int, *operands: PyTree) -> PyTree:
     """`in_tiles`, at the width that suits the platform for which the program is lowered."""
     narrow, wide = tile_width(nodes, "cpu"), tile_width(nodes, "cuda")
-    if max(x.shape[-1] for x in jax.tree.leaves(operands)) <= narrow:
+    if is_symbolic_dim(total := _columns(operands)):
+        cpu, other = (partial(_in_whole_tiles, function, width) for width in UNKNOWN_BATCH_TILES)
+    elif total <= narrow:
         return function(*operands)
-    cpu, other = (partial(in_tiles, function, width) for width in (narrow, wide))
+    else:
+        cpu, other = (partial(in_tiles, function, width) for width in (narrow, wide))
     return lax.platform_dependent(*operands, cpu=cpu, default=other)
 
 
@@ -35,17 +41,34 @@ def in_whole_vectors(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
     """Pad the operands of `function` to a multiple of 8 columns, since 7 take longer than 8."""
 
     def padded(*operands: PyTree) -> PyTree:
-        total = max(x.shape[-1] for x in jax.tree.leaves(operands))
+        total = _columns(operands)
         if total <= LANES // 2 or total % LANES == 0:
             return function(*operands)
-
-        def widened(x: Array) -> Array:
-            extra = 0 if x.shape[-1] == 1 else -total % LANES
-            return jnp.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, extra)])
-
-        return jax.tree.map(lambda x: x[..., :total], function(*jax.tree.map(widened, operands)))
+        return _widened(function, total + -total % LANES, operands)
 
     return padded
+
+
+def _widened(function: Callable[..., PyTree], columns: int, operands: PyTree) -> PyTree:
+    """Call `function` with more columns, which hold zeros, and drop those from its results."""
+    total = _columns(operands)
+
+    def widened(x: Array) -> Array:
+        extra = 0 if x.shape[-1] == 1 else columns - total
+        return lax.pad(x, jnp.zeros((), x.dtype), [(0, 0, 0)] * (x.ndim - 1) + [(0, extra, 0)])
+
+    results = function(*jax.tree.map(widened, operands))
+    return jax.tree.map(lambda x: lax.slice_in_dim(x, 0, total, axis=-1), results)
+
+
+def _in_whole_tiles(function: Callable[..., PyTree], width: int, *operands: PyTree) -> PyTree:
+    """For a batch whose size is symbolic, as in an exported program."""
+    columns = (_columns(operands) + width - 1) // width * width
+    return _widened(partial(_tile_by_tile, function, width), columns, operands)
+
+
+def _columns(operands: PyTree) -> int:
+    return reduce(max_dim, [x.shape[-1] for x in jax.tree.leaves(operands)])
 
 
 def mapped_as_columns(
@@ -89,14 +112,18 @@ def in_tiles(function: Callable[..., PyTree], width: int, *operands: PyTree) -> 
 
     An array whose last axis has length 1 goes whole to every tile.
     """
-    total = max(x.shape[-1] for x in jax.tree.leaves(operands))
+    if is_symbolic_dim(total := _columns(operands)):
+        return _in_whole_tiles(function, width, *operands)
     if total <= width:
         return function(*operands)
 
     # Equal tiles need one compilation. The last overlaps its neighbour.
     count = -(-total // width)
-    width = min(width, -(-total // (LANES * count)) * LANES)
-    function = jax.jit(function)
+    return _tile_by_tile(function, min(width, -(-total // (LANES * count)) * LANES), *operands)
+
+
+def _tile_by_tile(function: Callable[..., PyTree], width: int, *operands: PyTree) -> PyTree:
+    function, total = jax.jit(function), _columns(operands)
 
     def tile(start: Array | int) -> PyTree:
         return jax.tree.map(
@@ -122,4 +149,4 @@ def in_tiles(function: Callable[..., PyTree], width: int, *operands: PyTree) -> 
         return jnp.zeros(shape, part.dtype, out_sharding=part.sharding)
 
     empty = jax.tree.map(room, jax.eval_shape(function, *tile(0)))
-    return lax.fori_loop(0, count, fill, varying_alike(empty, operands))
+    return lax.fori_loop(0, (total + width - 1) // width, fill, varying_alike(empty, operands))

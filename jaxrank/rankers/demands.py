@@ -28,11 +28,13 @@ class Demand(NamedTuple):
         floor: The smallest score to resolve.
         depth: How many of the best scores to resolve.
         ticket: The number by which the job can be cancelled.
+        holds_scale: As in `Goal`, if it is true.
     """
 
     floor: float | Array | None = None
     depth: Array | None = None
     ticket: Array | None = None
+    holds_scale: bool | None = None
 
 
 class Request(NamedTuple):
@@ -53,16 +55,23 @@ _cache_key = jax.make_user_context(default_value=None)
 
 
 @contextmanager
-def demanding(demand: Demand) -> Iterator[list[Request]]:
-    """Hold every solve inside to `demand`. The list that it gives describes those solves."""
+def demanding(demand: Demand, is_passed_on: bool = False) -> Iterator[list[Request]]:
+    """Hold every solve inside to `demand`. If that is traced, the list describes those solves.
+
+    Whatever is jitted inside is traced again, unless it `is_passed_on` to that as an argument.
+    """
     requests: list[Request] = []
     key = object() if is_traced(demand) else tuple(None if x is None else float(x) for x in demand)
     token = _current.set((demand, requests))
     try:
-        with _cache_key(key):
+        with _cache_key(None if is_passed_on else key):
             yield requests
     finally:
         _current.reset(token)
+
+
+def current_demand() -> Demand:
+    return (_current.get() or (Demand(),))[0]
 
 
 @contextmanager
@@ -72,13 +81,14 @@ def taking_demand(problem: Problem, goal: Goal) -> Iterator[tuple[Goal, Array | 
     From here on the demand is an argument, so the solve can share its compiled code.
     """
     demand, requests = _current.get() or (Demand(), [])
-    if demand.depth is not None:
+    if is_traced(demand.depth):
         tol = goal.tol if isinstance(goal.tol, float) else None
         requests.append(Request(tol, _low_rank_gain(problem, goal)))
     floors = [x for x in (goal.floor, demand.floor) if x is not None]
     floor = reduce(jnp.minimum, floors) if floors else None
     with _cache_key(None):
-        yield replace(goal, floor=floor, depth=demand.depth), demand.ticket
+        goal = replace(goal, floor=floor, depth=demand.depth, holds_scale=bool(demand.holds_scale))
+        yield goal, demand.ticket
 
 
 def _low_rank_gain(problem: Problem, goal: Goal) -> float | None:

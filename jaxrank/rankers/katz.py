@@ -116,7 +116,7 @@ def _count_walks(problem: Problem, goal: Goal) -> Answer:
         outcome.status,
     )
     if goal.margin > 1:
-        scores /= jnp.where((lengths := _lengths(scores)) == 0, 1, lengths)
+        scores = goal.divided(scores, _lengths(scores))
     outcome = outcome._replace(error_bound=bound, status=status.astype(jnp.int32))
     kept = jnp.where(outcome.is_kept(goal.keep_unfinished), 1, jnp.nan).astype(scores.dtype)
     outcome = problem.unbatched(outcome._replace(blocks=[scores * kept]))

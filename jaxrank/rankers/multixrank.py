@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 
 from jaxrank.base.arrays import AnyArray, as_real_array, concrete, float_dtype, resize
 from jaxrank.base.checks import as_scalar, as_vectors
+from jaxrank.base.exporting import exportable
 from jaxrank.base.tracing import standard_promotion
 from jaxrank.graphs.aligning import NodeValues
 from jaxrank.graphs.combining import ByNetwork, by_network, check_weights
@@ -46,8 +47,10 @@ class LayeredRanking(Ranking):
         return {"geometric_mean": self.geometric_mean}
 
 
-jax.tree_util.register_dataclass(
-    LayeredRanking, [*REPORTED, "scores", "by_layer", "geometric_mean"], [], LEFT_OUT
+exportable(
+    jax.tree_util.register_dataclass(
+        LayeredRanking, [*REPORTED, "scores", "by_layer", "geometric_mean"], [], LEFT_OUT
+    )
 )
 
 

@@ -93,7 +93,7 @@ def _walk(problem: Problem, goal: Goal) -> Answer:
     answer = solve_system(System(operator, [prior], [share]), goal, start, valid, None)
 
     total = column_sums(scores := answer.outcome.blocks[0])
-    outcome = answer.outcome._replace(blocks=[scores / jnp.where(total == 0, 1, total)])
+    outcome = answer.outcome._replace(blocks=[goal.divided(scores, total)])
     return answer._replace(outcome=problem.unbatched(outcome))
 
 

@@ -8,9 +8,12 @@ import jax
 import numpy as np
 from jax import Array
 
+from jaxrank.base.arrays import AnyArray, is_traced, resize
+from jaxrank.base.exporting import exportable
 from jaxrank.base.extras import need
 from jaxrank.graphs.aligning import NodeValues
-from jaxrank.graphs.graph import Ends, Graph, all_labels, ends_of, is_labelled
+from jaxrank.graphs.changing import Changing
+from jaxrank.graphs.graph import Ends, Graph, all_labels, ends_of
 from jaxrank.graphs.labels import Labels
 from jaxrank.loops.state import Status
 
@@ -103,13 +106,18 @@ class Report:
             raise ValueError("these scores have their own labels, which differ from that graph's")
         return labels
 
-    def _in_order_of(self, graph: Graph) -> list[Array]:
+    def _in_order_of(self, graph: Graph) -> list[AnyArray]:
         """Each side's scores, matched by label to another graph. Its new nodes get 0."""
-        sides, labels = list(self._sides().values()), is_labelled(graph) and all_labels(graph)
-        for side, (own, other) in enumerate(zip(self._labels or (), labels or (), strict=False)):
-            if side < len(sides) and own.names is not None and own is not other:
-                places = own.find(other.values)
-                sides[side] = (sides[side][np.maximum(places, 0)].T * (places >= 0)).T
+        sides: list[AnyArray] = list(self._sides().values())
+        if self._labels is None or (labels := all_labels(graph)) is None:
+            return sides
+        for side, (x, own, other) in enumerate(zip(sides, self._labels, labels, strict=False)):
+            if own.names is not None and other.names is not None and own is not other:
+                # The host needs no compilation for a new number of nodes.
+                places, x = own.find(other.values), x if is_traced(x) else np.asarray(x)
+                sides[side] = (x[np.maximum(places, 0)].T * (places >= 0)).T
+            elif isinstance(graph, Changing) and len(own) < len(other):
+                sides[side] = resize(x, len(other))
         return sides
 
     def _sides(self) -> dict[str, Array]:
@@ -141,8 +149,8 @@ class Ranking(Report):
 
 
 REPORTED, LEFT_OUT = ["iterations", "error_bound", "norm", "status"], ["_labels", "_ends"]
-jax.tree_util.register_dataclass(Solution, [*REPORTED, "rows", "cols"], [], LEFT_OUT)
-jax.tree_util.register_dataclass(Ranking, [*REPORTED, "scores"], [], LEFT_OUT)
+exportable(jax.tree_util.register_dataclass(Solution, [*REPORTED, "rows", "cols"], [], LEFT_OUT))
+exportable(jax.tree_util.register_dataclass(Ranking, [*REPORTED, "scores"], [], LEFT_OUT))
 
 
 def as_single_start(init: Ranking | NodeValues | None, graph: Graph) -> Sequence[NodeValues] | None:

@@ -104,6 +104,8 @@ def _call_interruptibly(
     compiled: Wrapped, problem: Problem, goal: Goal, job_ticket: Array | None
 ) -> Answer:
     """If the solve may be long, Ctrl-C can stop it. Inside a user's own `jit` nothing can."""
+    if any(map(jax.export.is_symbolic_dim, problem.batch)):
+        return compiled(problem, goal)
     matrix, alphas = problem.matrix, [concrete(table) for table in problem.dampings]
     passes = 1 + math.prod(problem.batch) // COLUMNS_PER_PASS
     step_work = (matrix.capacity + NODE_WORK * sum(matrix.shape)) * passes
