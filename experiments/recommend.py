@@ -24,7 +24,10 @@ def run(name: str, quick: bool) -> list[dict[str, Any]]:
     train, test = interactions(name)
     if quick:
         train, test = train[:1500, :2000], test[:1500, :2000]
-    graph, start = jr.prepare(train), jr.Recommender.create(32 if quick else 256)
+    graph, start = (
+        jr.prepare(train),
+        jr.Recommender.create(32) if quick else jr.Recommender.create(),
+    )
     began = time.perf_counter()
     fitted = start.fit(graph, K, 30) if quick else start.fit(graph, K)
     print(f"{name}, in {time.perf_counter() - began:.0f} s: {fitted}", file=sys.stderr, flush=True)

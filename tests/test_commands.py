@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from experiments.benchmark import files, low_rank, mkl, process, scale, survey
+from experiments.benchmark import changes, files, low_rank, mkl, process, scale, survey
 from experiments.benchmark.__main__ import main as benchmark
 from experiments.gpu.__main__ import main as on_a_gpu
 from experiments.gpu.accounting import Program
@@ -49,7 +49,7 @@ def test_the_benchmark_of_whole_commands(tmp_path):
 
 @pytest.mark.slow
 def test_the_benchmarks_of_scale_of_cliffs_and_of_low_rank(tmp_path):
-    for module in (scale, survey, low_rank):
+    for module in (scale, survey, low_rank, changes):
         module.main(["--quick", "--output", str(tmp_path)])
     assert pd.read_csv(tmp_path / "scale.csv")["gradient's error"].max() < 1e-5
     assert pd.read_csv(tmp_path / "low_rank.csv").eval("`steps with` <= steps").all()

@@ -100,31 +100,10 @@ def test_the_module_follows_changes_in_place_and_shares_code_between_sizes():
 
 
 @pytest.mark.real_data
-def test_the_module_trains_a_classifier_on_cora_ml():
-    """It is one run on the first split, so it does not show the published mean of 100 runs."""
-    links, words, classes = datasets.citations("cora_ml")
-    train, stop, test = map(torch.tensor, appnp.split(classes, 0))
-    ends, classes = torch.tensor(np.array(links.nonzero())).long(), torch.tensor(classes).long()
-    places, starts, values = map(torch.tensor, (words.indices, words.indptr[:-1], words.data))
-    torch.manual_seed(0)
-    shapes = (words.shape[1], appnp.HIDDEN), (appnp.HIDDEN, 7)
-    first, second = (torch.nn.init.xavier_uniform_(torch.empty(x)).requires_grad_() for x in shapes)
-    module, optimizer = jt.APPNP(tol=appnp.TOL), torch.optim.Adam([first, second], 0.01)
-    functional, seen = torch.nn.functional, []
-
-    def logits(training):
-        kept = functional.dropout(values, 0.5, training)
-        hidden = functional.embedding_bag(
-            places, first, starts, mode="sum", per_sample_weights=kept
-        )
-        return module(functional.dropout(hidden.relu(), 0.5, training) @ second, ends)
-
-    for _ in range(400):
-        optimizer.zero_grad()
-        loss = functional.cross_entropy(logits(True)[train], classes[train])
-        (loss + appnp.DECAY * (first**2).sum()).backward()
-        optimizer.step()
-        with torch.no_grad():
-            right = (logits(False).argmax(1) == classes).double()
-        seen.append((right[stop].mean(), right[test].mean()))
-    assert max(seen, key=lambda x: x[0])[1] > 0.8
+def test_the_module_trains_cora_ml_to_its_published_accuracy():
+    """Runs have a deviation of 1.4 points, so 1.5 is under twice the standard error of three."""
+    papers, found = datasets.citations("cora_ml"), []
+    for number in range(3):
+        epochs = appnp.epochs_in_pytorch(papers, appnp.split(papers.classes, number), 100 * number)
+        found.append(appnp.train(epochs)["accuracy"])
+    assert np.mean(found) > appnp.PUBLISHED["cora_ml"] - 1.5

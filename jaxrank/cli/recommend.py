@@ -13,10 +13,11 @@ from jaxrank.cli.models import chosen_layer
 from jaxrank.files.writing import printable
 from jaxrank.graphs.preparing import as_csr
 from jaxrank.learning.models import AnyModel
+from jaxrank.learning.recommender import RANK
 
 K = 20
 MOST_TESTED = 5000  # With this many users, a figure is right to about 0.004.
-NODES_PER_VECTOR, HIGHEST_RANK = 32, 256
+NODES_PER_VECTOR = 32
 
 
 def plan_recommender(arguments: Namespace, graph: jr.Graph) -> Callable[[], None]:
@@ -33,7 +34,7 @@ def plan_recommender(arguments: Namespace, graph: jr.Graph) -> Callable[[], None
     train, held_out = jr.split_edges(graph)
 
     def work() -> None:
-        rank = min(max(min(graph.shape) // NODES_PER_VECTOR, 1), HIGHEST_RANK)
+        rank = min(max(min(graph.shape) // NODES_PER_VECTOR, 1), RANK)
         fitted = jr.Recommender.create(rank).fit(train, K)
         jr.save(arguments.output, fitted)
 

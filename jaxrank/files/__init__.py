@@ -1,4 +1,4 @@
-"""From files and tables to named edges, and from rankings to files.
+"""From files and tables to named edges, and from rankings and models to files.
 
-Only `loading.py` imports JAX, so that the command line can read a file while JAX loads.
+The readers do not import JAX, so that the command line can read a file while JAX loads.
 """

@@ -83,8 +83,10 @@ def explain(
     Example:
         >>> graph = jr.from_edges({"from": ["a", "b", "x"], "to": ["b", "c", "c"]})
         >>> why = jr.explain(jr.Layer.create(0.5, ranker="pagerank"), graph, ["a", "x"], "c")
-        >>> why.to_table()[["part", "source", "share"]].round(2).values.tolist()[:2]
-        [['seed', 'x', 0.67], ['seed', 'a', 0.33]]
+        >>> why.to_table().head(2).round(2)
+           part source target  score  share
+        0  seed      x      c   0.15   0.67
+        1  seed      a      c   0.08   0.33
     """
     check_choice("scored", scored, ("rows", "cols", None))
     graph, edges = ready_for(model, as_graph_on_device("graph", graph)), as_count("edges", edges)

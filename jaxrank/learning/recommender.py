@@ -35,7 +35,7 @@ from jaxrank.products.matrix import Bases, Basis
 from jaxrank.rankers.coupled import birank
 from jaxrank.rankers.demands import Demand, current_demand, demanding
 
-HIGHEST_ALPHA = 0.99
+RANK, HIGHEST_ALPHA = 512, 0.99
 LEAST_SQUARE = 1e-3  # A singular vector with a smaller square is mostly rounding.
 USERS_IN_BATCH, BATCH_SCORES = 64, 2**24  # A step of a fit has at most this many of each.
 
@@ -78,7 +78,7 @@ class Recommender:
     rank: int = field(metadata={"static": True})
 
     @classmethod
-    def create(cls, rank: int = 256) -> Self:
+    def create(cls, rank: int = RANK) -> Self:
         """Make one that has yet to be fitted.
 
         Args:
@@ -89,7 +89,7 @@ class Recommender:
 
         Example:
             >>> jr.Recommender.create().rank
-            256
+            512
         """
         array = partial(jnp.asarray, dtype=float_dtype())
         low_rank = array([np.log(0.3), 0.5, 0, -0.5])
