@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 
@@ -112,8 +113,9 @@ def test_a_light_edge_survives_the_removal_of_a_heavy_one():
 
 def test_an_undirected_graph_stays_so_or_asks():
     graph, new = jr.from_edges({"a": ["x"], "b": ["y"]}, undirected=True), {"a": ["y"], "b": ["z"]}
-    with pytest.raises(ValueError, match=r"both ways.*undirected=True"):
-        graph.add_edges(new)
+    for one_way in (new, jr.from_edges(new, bipartite=False)):
+        with pytest.raises(ValueError, match=r"both ways.*undirected=True"):
+            graph.add_edges(one_way)
     both = graph.add_edges(new, undirected=True)
     assert_allclose(jr.pagerank(both, ["x"], 0.5).scores, np.array([7, 4, 1]) / 12, 1e-5)
     assert both.remove_edges(new, undirected=True).nnz == 2
@@ -131,6 +133,19 @@ def test_repeats_add_up_unless_unweighted():
     swapped = graph.add_edges({"item": ["y"], "user": ["a"]})
     assert swapped.col_labels.tolist() == ["x", "y"]
     assert graph.add_edges(swapped).to_bcoo().todense().tolist() == [[2, 1], [2, 0]]
+
+
+def test_new_edges_are_read_as_the_graph_was():
+    edges = {"user": ["a"], "item": ["x"], "rating": [1.5], "plays": [10]}
+    graph = jr.from_edges(edges, weight="plays")
+    assert graph.add_edges(edges).weights.tolist() == [20]
+    assert graph.add_edges(graph.T).weights.tolist() == [20]
+    assert jr.from_edges(edges, unweighted=True).add_edges(edges).weights.tolist() == [1]
+    assert graph.add_edges(pa.table(edges).slice(0, 0)).weights.tolist() == [10]
+    with pytest.raises(ValueError, match="'plays', which these edges lack"):
+        graph.add_edges({"user": ["a"], "item": ["x"]})
+    with pytest.raises(ValueError, match="bipartite=True"):
+        graph.add_edges(jr.prepare([[1]]).with_labels("a"))
 
 
 def test_the_weights_of_a_changed_graph_have_gradients():
@@ -155,6 +170,8 @@ def test_the_weights_of_a_changed_graph_have_gradients():
         ("add", {"user": [1], "item": ["x"]}, "another type"),
         ("add", {"user": ["1"], "item": ["x"], "weight": [-1.0]}, "negative|weight"),
         ("add", {"user": ["1"], "item": ["x"], "rating": [4.5]}, "unweighted=True"),
+        ("add", {"user": "12", "item": "xy"}, "must be a list"),
+        ("add", [("1", "x")], "must be a DataFrame"),
         ("add", {"user": [None], "item": ["x"]}, "missing|empty|no "),
     ],
 )

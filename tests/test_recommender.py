@@ -100,9 +100,12 @@ def test_the_measures_by_hand_and_by_label():
     assert jr.evaluate(best, held_out, k=1) == (0, 0, 0, 0, 2)
     *_, last = jr.top_k_blocks(rank, graph, ["c", "b", "a"], 3, block_size=2, **options)
     assert jr.evaluate(last, held_out).recall == pytest.approx(2 / 3)
-    for bad, message in [(np.ones((3, 3)), "labels"), (held_out.T, "not in the graph")]:
+    for bad, message in [(np.ones((3, 3)), "labels"), (held_out.T, r"pass held_out\.T")]:
         with pytest.raises(ValueError, match=message):
             jr.evaluate(best, bad)
+    alike = jr.top_k(lambda graph, items: items, graph, ["x"], 1, side="cols", scored="cols")
+    with pytest.raises(ValueError, match="are of one"):
+        jr.evaluate(alike, held_out)
     with pytest.raises(ValueError, match="only 3 places"):
         jr.evaluate(best, held_out, k=4)
 

@@ -36,7 +36,7 @@ def sample():
             jr.prepare(PATH),
             jr.prepare(PATH).with_labels([("a", 1), None, 2.5]).with_low_rank(2),
             likes,
-            likes.with_low_rank(1).add_edges({"user": ["Cy"], "item": [3]}).T,
+            likes.with_low_rank(1).add_edges({"user": ["Cy"], "item": [3], "rating": [1]}).T,
             combined,
             jr.multiplex(networks),
         ],
@@ -45,7 +45,14 @@ def sample():
             jr.Layer.create(0.5, ranker="pagerank", networks=combined),
             jr.Fit(jr.Recommender.create(2), 3, np.array([2.0, 1.0]), np.full(2, np.nan)),
         ),
-        (1, "rest"): [jnp.arange(3, dtype=jnp.bfloat16), np.float32(2), np.eye(2, 3).T, b"", 2**70],
+        (1, "rest"): [
+            jnp.arange(3, dtype=jnp.bfloat16),
+            np.float32(2),
+            np.eye(2, 3).T,
+            b"",
+            2**70,
+            likes.row_labels,
+        ],
     }
 
 
@@ -127,7 +134,14 @@ def test_damage_is_named(tmp_path):
 def test_a_failed_save_leaves_the_old_file(tmp_path):
     jr.save(path := tmp_path / "model", "old")
     dated = jr.prepare([[1]]).with_labels([datetime.date(2020, 1, 1)])
-    for bad in (dated, print, np.array([None]), jax.random.key(0)):
+    for bad in (
+        dated,
+        print,
+        np.array([print]),
+        np.zeros(1, "i4,f4"),
+        np.ma.array([1]),
+        jax.random.key(0),
+    ):
         with pytest.raises(ValueError, match="cannot save"):
             jr.save(path, bad)
     full = mock.patch("os.fsync", side_effect=OSError(28, "No space left on device"))

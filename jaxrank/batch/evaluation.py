@@ -10,6 +10,8 @@ from jaxrank.graphs.graph import Graph, is_labelled, side_labels
 from jaxrank.graphs.labels import Labels
 from jaxrank.graphs.preparing import MatrixLike, as_csr, as_graph
 
+CLEAR_LEAD = 0.2  # New nodes alone seldom make the wrong side fit better by this share.
+
 
 class Evaluation(NamedTuple):
     """Means over the seeds that have a held-out edge. Each is 1 at best.
@@ -54,8 +56,8 @@ def evaluate(best: TopK, held_out: MatrixLike, k: int | None = None) -> Evaluati
     if best.names is None:
         raise ValueError("best has no seeds")
     graph, (seeds, scored) = as_graph("held_out", held_out), best.names
-    if graph.bipartite and scored is side_labels(graph, "rows"):
-        graph = graph.T
+    if graph.bipartite and is_labelled(graph):
+        _check_sides(graph, seeds.part_of or seeds, scored)
     rows, cols = _places(graph, seeds, scored)
     rows, lists = rows[best.start :][: len(best.indices)], best.indices[:, :k]
 
@@ -78,6 +80,19 @@ def evaluate(best: TopK, held_out: MatrixLike, k: int | None = None) -> Evaluati
     )
 
 
+def _check_sides(held_out: Graph, seeded: Labels, scored: Labels) -> None:
+    """The two sides may use the same numbers, so a mistake would not show as unknown labels."""
+    if seeded is scored:
+        raise ValueError("held_out joins two sides, but the seeds and the scored nodes are of one")
+
+    def fit(labels: Labels, to: Labels) -> float:
+        return 2 if labels.same_as(to) else (to.find(labels.values) >= 0).mean()
+
+    rows, cols = side_labels(held_out, "rows"), side_labels(held_out, "cols")
+    if fit(cols, seeded) + fit(rows, scored) > fit(rows, seeded) + fit(cols, scored) + CLEAR_LEAD:
+        raise ValueError("held_out's rows must be the seeds, but its columns are; pass held_out.T")
+
+
 def _places(held_out: Graph, seeds: Labels, scored: Labels) -> tuple[np.ndarray, np.ndarray]:
     """The row of each seed and the column of each scored node, or −1 where there is none."""
     if is_labelled(held_out) != (scored.names is not None):
@@ -89,11 +104,8 @@ def _places(held_out: Graph, seeds: Labels, scored: Labels) -> tuple[np.ndarray,
             )
         rows = side_labels(held_out, "rows").find(seeds.values)
         return rows, side_labels(held_out, "cols").positions("best", scored.values, True)
-    rows, count = seeds.values, held_out.shape[0]
-    fits = len(rows) == count if seeds.names is None else rows.max() < count
-    if not fits or len(scored) != held_out.shape[1]:
+    if (shape := (len(seeds.part_of or seeds), len(scored))) != held_out.shape:
         raise ValueError(
-            f"held_out must have a row for each seed and {len(scored)} columns, but has shape "
-            f"{held_out.shape}"
+            f"held_out must have shape {shape}, seeds × scored nodes, but has {held_out.shape}"
         )
-    return rows, scored.values
+    return seeds.values, scored.values

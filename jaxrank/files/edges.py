@@ -31,6 +31,7 @@ class Network(NamedTuple):
     ends: tuple[NDArray[np.bool_], NDArray[np.bool_]] | None = None
     is_settled: bool = True  # Something shows whether there are two kinds of node or one.
     headings: tuple[str, ...] = ()  # They are any names of the columns of sources and of targets.
+    weighed_by: str | bool = True  # It is as in `Graph`.
 
 
 def counted(count: int, noun: str) -> str:

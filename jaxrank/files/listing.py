@@ -63,7 +63,11 @@ def from_table(table: Table, as_text: bool) -> Network:
         both_ways = both_ways[kept] if isinstance(both_ways, np.ndarray) else both_ways
     sides = _with_one_spelling(sides) if are_numbers else sides
     headings = tuple(str(table.names[end]) for end in ends) if table.names else ()
-    return _network(table, sides, weights, both_ways)._replace(headings=headings)
+    weighed_by: str | bool = not table.options.unweighted
+    if weighed_by and table.names and weight is not None:
+        weighed_by = str(table.names[weight])
+    network = _network(table, sides, weights, both_ways)
+    return network._replace(headings=headings, weighed_by=weighed_by)
 
 
 def from_adjacency(text: str, layout: Layout, options: Options) -> Network:

@@ -130,6 +130,5 @@ def from_networkx(
 
 def as_labelled(network: Network) -> Graph:
     graph = as_graph_on_device("the graph", network.matrix)
-    return as_listed(
-        graph, network.names, to_device(network.ends), network.summary, network.headings
-    )
+    _, names, summary, ends, _, headings, weighed_by = network
+    return as_listed(graph, names, to_device(ends), summary, headings, weighed_by)

@@ -15,6 +15,7 @@ from jaxrank.base.plain import Json, from_json, to_json
 from jaxrank.files.archive import read_archive, write_archive
 from jaxrank.files.stored_graphs import graph_from, graph_parts
 from jaxrank.graphs.graph import Graph
+from jaxrank.graphs.labels import as_names
 from jaxrank.learning.fitting import Fit
 from jaxrank.learning.layer import Layer
 from jaxrank.learning.networks import Networks
@@ -62,6 +63,8 @@ def save(path: str | os.PathLike[str], value: Any) -> None:
             return {"Exported": stored(np.frombuffer(x.serialize(), np.uint8))}
         if isinstance(x, np.str_):
             return str(x)
+        if type(x) is np.ndarray and x.dtype == object and x.ndim == 1:
+            return {"labels": to_json(x.tolist(), stored)}
         arrays.append(_as_bits(x))
         kind = "jax" if isinstance(x, jax.Array) else "numpy" if x.ndim else "scalar"
         return {kind: [len(arrays) - 1, x.dtype.name if x.dtype.kind == "V" else None]}
@@ -105,6 +108,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         header,
         Graph=graph_from,
         Exported=lambda data: export.deserialize(bytearray(data)),
+        labels=as_names,
         numpy=array,
         scalar=lambda parts: array(parts)[()],
         jax=lambda parts: jnp.asarray(array(parts)),
@@ -116,8 +120,10 @@ def _as_bits(x: Any) -> np.ndarray:
     """NumPy's format has no name for JAX's own types, such as bfloat16, so those go as integers."""
     if is_traced(x):
         raise ValueError("a traced value cannot be saved; save it outside jit and grad")
-    is_array = isinstance(x, jax.Array | np.ndarray | np.generic)
-    if not is_array or jnp.issubdtype(x.dtype, jax.dtypes.extended) or x.dtype.hasobject:
+    is_array = isinstance(x, jax.Array | np.generic) or type(x) in (np.ndarray, np.memmap)
+    if not is_array or not (
+        jnp.issubdtype(x.dtype, jnp.number) or getattr(x.dtype, "kind", "") in ("b", "S", "U")
+    ):
         raise ValueError(
             f"cannot save {x!r:.60}, which is of the type {type(x).__name__}; labels and other "
             "values must be text, numbers, arrays of numbers, or dicts, lists and tuples of those"

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrank.base.arrays import is_traced, resize, to_device
+from jaxrank.base.arrays import is_traced, to_device
 from jaxrank.graphs.changing import Changing, has_two_sides, vectors_of, with_room
 from jaxrank.graphs.combining import Combined, as_combined, entries_by_network
 from jaxrank.graphs.graph import (
@@ -16,9 +16,9 @@ from jaxrank.graphs.graph import (
     headings_of,
     is_labelled,
     is_stacked,
-    matrix_of,
     rank_of,
     side_labels,
+    weighed_by,
     with_vectors_set,
 )
 from jaxrank.graphs.joining import Joined
@@ -28,7 +28,7 @@ from jaxrank.graphs.multiplex import Multiplex, with_copies
 from jaxrank.graphs.preparing import checked_entries
 from jaxrank.products.entries import Entries
 from jaxrank.products.indexing import index_on_host
-from jaxrank.products.matrix import Basis
+from jaxrank.products.matrix import Basis, resized
 
 Parts = dict[str, Any]
 
@@ -44,11 +44,9 @@ def graph_parts(graph: Graph) -> Parts:
         "ends": (ends := ends_of(graph)) and tuple(map(np.asarray, ends)),
         "summary": graph.summary,
         "headings": headings_of(graph),
+        "weighed_by": weighed_by(graph),
         "rank": rank_of(graph),
-        "vectors": [
-            basis and list(jax.device_get(basis._replace(vectors=resize(basis.vectors, nodes))))
-            for basis, nodes in zip(vectors_of(graph), graph.shape, strict=True)
-        ],
+        "vectors": [x and list(jax.device_get(x)) for x in resized(vectors_of(graph), graph.shape)],
     }
     if not isinstance(graph, Combined):
         entries = _entry_parts(checked_entries("the graph", graph))
@@ -73,11 +71,10 @@ def graph_from(parts: Parts) -> Graph:
         entries = _entries_from(parts["entries"], shape)
         graph = Graph(to_device(index_on_host(entries)), shape, len(entries.rows), parts["dtype"])
     if labels:
-        graph = as_listed(graph, labels, ends, parts["summary"], parts["headings"])
-    rows, cols = (
-        x and to_device(Basis(resize(x[0], nodes), *x[1:]))
-        for x, nodes in zip(parts["vectors"], matrix_of(graph).shape, strict=True)
-    )
+        graph = as_listed(
+            graph, labels, ends, parts["summary"], parts["headings"], parts["weighed_by"]
+        )
+    rows, cols = (x and Basis(*x) for x in parts["vectors"])
     graph = with_vectors_set(replace(graph, dtype=parts["dtype"]), (rows, cols), parts["rank"])
     if changing := parts.get("changing"):
         return with_room(graph, two_sides=changing["two_sides"])

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.experimental.sparse import BCOO
 
-from jaxrank.base.arrays import AnyArray, as_operand, is_traced, resize, to_device
+from jaxrank.base.arrays import AnyArray, is_traced
 from jaxrank.base.exporting import exportable
 from jaxrank.base.limits import check_declared
 from jaxrank.graphs.entries import check_weights
@@ -31,7 +31,7 @@ from jaxrank.graphs.labels import SIDES, Labels
 from jaxrank.graphs.preparing import as_graph, checked_entries
 from jaxrank.products.entries import Entries
 from jaxrank.products.growing import Keys, Ledger, as_keys, ends_of_keys, fits
-from jaxrank.products.matrix import Bases
+from jaxrank.products.matrix import Bases, resized
 from jaxrank.products.terms import Sum
 
 
@@ -117,7 +117,7 @@ def with_room(
     members["nnz"], members["_ends"] = ledger.count, _longer(ends_of(graph), graph.shape[0])
     return Changing(
         **members,
-        _vectors=_padded(vectors_of(graph), ledger.large.shape),
+        _vectors=resized(vectors_of(graph), ledger.large.shape),
         _ledger=ledger,
         _has_two_sides=two_sides or has_two_sides(graph),
     )
@@ -179,7 +179,7 @@ def _changed(
         dtype=graph.dtype if is_whole else ledger.weights.dtype,
         _labels=labels if is_labelled(graph) else None,
         summary="",
-        _vectors=_padded(vectors_of(graph), ledger.large.shape),
+        _vectors=resized(vectors_of(graph), ledger.large.shape),
         _ledger=ledger,
     )
 
@@ -210,11 +210,3 @@ def _longer(ends: Ends | None, nodes: int) -> Ends | None:
         return None
     sources, targets = (np.pad(np.asarray(mask), (0, nodes - len(mask))) for mask in ends)
     return sources, targets
-
-
-def _padded(bases: Bases, shape: tuple[int, int]) -> Bases:
-    rows, cols = (
-        x and x._replace(vectors=to_device(as_operand(resize(x.vectors, nodes))))
-        for x, nodes in zip(bases, shape, strict=True)
-    )
-    return rows, cols

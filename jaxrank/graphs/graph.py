@@ -25,7 +25,7 @@ from jaxrank.graphs.entries import check_weights
 from jaxrank.graphs.labels import Labels, Side
 from jaxrank.graphs.low_rank import RANK, with_bases
 from jaxrank.products.indexing import stored_weights, with_degrees
-from jaxrank.products.matrix import Bases, Matrix
+from jaxrank.products.matrix import Bases, Matrix, resized
 from jaxrank.products.multiply import for_multiplying, multiply
 from jaxrank.products.terms import AnyMatrix
 
@@ -36,7 +36,7 @@ Edges = Union["DataFrame", Mapping[str, Iterable[Hashable]], "Graph"]
 AnyGraph = TypeVar("AnyGraph", bound="Graph")
 Ends = tuple[AnyArray, AnyArray]
 
-DATA_FIELDS, DROP_FIELDS = ["_matrix", "_ends"], ["_labels", "summary", "_headings"]
+DATA_FIELDS, DROP_FIELDS = ["_matrix", "_ends"], ["_labels", "summary", "_headings", "_weighed_by"]
 META_FIELDS = ["shape", "nnz", "dtype", "_is_stacked", "_kinds", "_rank"]
 
 
@@ -75,6 +75,7 @@ class Graph:
     _ends: Ends | None = None
     summary: str = ""
     _headings: tuple[str, ...] = ()  # Any names of the columns of its sources and its targets.
+    _weighed_by: str | bool = True  # It is the weights' column, or False if they were ignored.
     _rank: int = 0  # How many vectors `with_low_rank` was asked for. A small graph may have fewer.
 
     def __repr__(self) -> str:
@@ -192,7 +193,7 @@ class Graph:
         given = as_real_array("weights", weights)
         if given.shape != (self.nnz,):
             raise ValueError(f"weights must have shape ({self.nnz},), but has shape {given.shape}")
-        return replace(self._reweighted(given), dtype=given.dtype)
+        return replace(self._reweighted(given), dtype=given.dtype, _weighed_by=True)
 
     def with_low_rank(self, rank: int = RANK) -> Self:
         """Find the top singular vectors, from which later solves start and take fewer steps.
@@ -231,18 +232,21 @@ class Graph:
         target: str | int | None = None,
         weight: str | int | None = None,
         *,
-        unweighted: bool = False,
+        unweighted: bool | None = None,
         undirected: bool | None = None,
+        skip_bad_rows: bool = False,
     ) -> "Graph":
         """Add edges, and any nodes that are new, without indexing the whole graph again.
 
         Args:
             edges: A table as `from_edges` takes it, or a `Graph`. If this graph has no labels, it
                 holds indices.
-            source, target, weight: Columns, by name or by position from 0.
+            source, target, weight: Columns, by name or by position from 0. By default they have the
+                names of those that the graph was read from.
             unweighted: Each edge has the weight 1, and one that is there already stays as it is.
-                Otherwise a repeated edge adds to the weight.
+                Otherwise a repeated edge adds to the weight. The default is as it was read.
             undirected: Each edge goes both ways.
+            skip_bad_rows: Leave out the rows that would be refused.
 
         Returns:
             A new graph, in which new nodes come last. This one is left as it was.
@@ -254,7 +258,7 @@ class Graph:
         """
         from jaxrank.files.changes import add_edges
 
-        return add_edges(self, edges, source, target, weight, unweighted, undirected)
+        return add_edges(self, edges, source, target, weight, unweighted, undirected, skip_bad_rows)
 
     def remove_edges(
         self,
@@ -263,11 +267,12 @@ class Graph:
         target: str | int | None = None,
         *,
         undirected: bool | None = None,
+        skip_bad_rows: bool = False,
     ) -> "Graph":
         """Take edges out, whatever their weights. Their nodes stay.
 
         Args:
-            edges, source, target, undirected: As in `add_edges`.
+            edges, source, target, undirected, skip_bad_rows: As in `add_edges`.
 
         Returns:
             A new graph. This one is left as it was.
@@ -281,7 +286,7 @@ class Graph:
         """
         from jaxrank.files.changes import remove_edges
 
-        return remove_edges(self, edges, source, target, undirected)
+        return remove_edges(self, edges, source, target, undirected, skip_bad_rows)
 
     def with_room(self) -> "Graph":
         """Make room for changes now, as the first `add_edges` would, so that it compiles nothing.
@@ -352,7 +357,8 @@ def can_have_low_rank(graph: Graph) -> bool:
 
 
 def with_vectors_set(graph: AnyGraph, bases: Bases, rank: int) -> AnyGraph:
-    return replace(graph, _matrix=replace(graph._matrix, bases=bases), _rank=rank)
+    matrix = replace(graph._matrix, bases=resized(bases, graph._matrix.shape))
+    return replace(graph, _matrix=matrix, _rank=rank)
 
 
 def rank_of(graph: Graph) -> int:
@@ -383,21 +389,26 @@ def as_listed(
     ends: Ends | None,
     summary: str,
     headings: tuple[str, ...],
+    weighed_by: str | bool,
 ) -> Graph:
     """With all that a file or a table said of it. One object twice is one set of labels."""
     graph = replace(graph, _kinds=len(set(labels)), _labels=labels, _ends=ends)
-    return replace(graph, summary=summary, _headings=headings)
+    return replace(graph, summary=summary, _headings=headings, _weighed_by=weighed_by)
 
 
 def labelled_like(graph: Graph, other: Graph) -> Graph:
     """With the labels of another graph that has the same nodes."""
-    names = "_kinds", "_labels", "_ends", "_headings"
+    names = "_kinds", "_labels", "_ends", "_headings", "_weighed_by"
     return replace(graph, **{name: getattr(other, name) for name in names})
 
 
 def headings_of(graph: Graph) -> tuple[str, ...]:
     """The names of the columns that its sources and its targets came from, if it has any."""
     return graph._headings
+
+
+def weighed_by(graph: Graph) -> str | bool:
+    return graph._weighed_by
 
 
 def all_labels(graph: Graph) -> tuple[Labels, Labels] | None:

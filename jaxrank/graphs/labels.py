@@ -17,8 +17,10 @@ MOST_COMPARED = 20_000  # No more labels than this are searched for a near match
 class Labels:
     """One side's labels, in the order of its nodes. Without `names` they are the indices."""
 
-    def __init__(self, size: int, names: np.ndarray | None = None) -> None:
-        self.size, self.names = size, names
+    def __init__(
+        self, size: int, names: np.ndarray | None = None, part_of: "Labels | None" = None
+    ) -> None:
+        self.size, self.names, self.part_of = size, names, part_of
 
     @classmethod
     def checked(cls, name: str, names: Iterable[Hashable], size: int) -> Self:
@@ -49,7 +51,7 @@ class Labels:
         return positions if self.names is None else self.names[positions]
 
     def subset(self, positions: np.ndarray) -> Self:
-        return type(self)(len(positions), self.at(positions))
+        return type(self)(len(positions), self.at(positions), self)
 
     def columns(self, positions: np.ndarray, name: str = "node") -> dict[str, np.ndarray]:
         """What a table shows of these nodes."""

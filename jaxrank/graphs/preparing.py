@@ -1,6 +1,7 @@
 """From any kind of matrix to a `Graph`."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Literal, Union, get_args
 
@@ -16,7 +17,7 @@ from jaxrank.graphs.entries import Sparse, check_indices, check_weights, read_en
 from jaxrank.graphs.graph import Graph, check_single, is_labelled, matrix_of, with_matrix
 from jaxrank.products.entries import Entries
 from jaxrank.products.indexing import index_on_device, index_on_host, index_on_mesh
-from jaxrank.products.matrix import Matrix
+from jaxrank.products.matrix import Matrix, resized
 from jaxrank.products.meshes import as_auto_mesh
 
 if TYPE_CHECKING:
@@ -54,7 +55,8 @@ def prepare(W: MatrixLike, mesh: Mesh | None = None, *, platform: Platform | Non
     else:
         matrix = index_on_mesh(entries, as_auto_mesh(mesh), whole=True)
     if isinstance(W, Graph):
-        return with_matrix(W, matrix)
+        bases = resized(matrix_of(W).bases, matrix.shape) if mesh is None else (None, None)
+        return with_matrix(W, replace(matrix, bases=bases))
     return Graph(matrix, entries.shape, len(entries.rows), entries.weights.dtype)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
+from jaxrank.base.arrays import resize, to_device
 from jaxrank.base.exporting import exportable
 from jaxrank.products.csr import CSR
 from jaxrank.products.entries import Found
@@ -30,6 +31,15 @@ class Basis(NamedTuple):
 
 
 Bases = tuple[Basis | None, Basis | None]
+
+
+def resized(bases: Bases, shape: tuple[int, int]) -> Bases:
+    """For a matrix with more padding, or less."""
+    rows, cols = (
+        x and to_device(x._replace(vectors=resize(x.vectors, nodes)))
+        for x, nodes in zip(bases, shape, strict=True)
+    )
+    return rows, cols
 
 
 @exportable
