@@ -35,11 +35,7 @@ def dictionary_encode(column: pa.ChunkedArray) -> tuple[pa.Array, NDArray[np.int
     if packable and pc.max(pc.binary_length(column)).as_py() < 8:
         # Integers are hashed several times as fast as text.
         words, codes = dictionary_encode(pa.chunked_array([to_arrow(_packed(x)) for x in chunks]))
-        examples = np.empty(len(words), np.int64)
-        examples[codes] = np.arange(len(codes))
-        return pa.chunked_array(chunks).cast(pa.large_string()).take(
-            to_arrow(examples)
-        ).combine_chunks(), codes
+        return _unpacked(to_numpy(words)), codes
     encoded = pc.dictionary_encode(column, null_encoding="encode")
     encoded = encoded.combine_chunks() if hasattr(encoded, "chunks") else encoded
     return encoded.dictionary, to_numpy(encoded.indices)
@@ -52,6 +48,17 @@ def _packed(text: pa.Array) -> np.ndarray:
     padded = np.concatenate([np.frombuffer(data or b"", np.uint8), np.zeros(8, np.uint8)])
     windows, lengths = np.ndarray(len(padded) - 7, "<u8", padded, strides=1), np.diff(starts)
     return windows[starts[:-1]] << (64 - 8 * lengths).astype(np.uint8) | lengths.astype(np.uint8)
+
+
+def _unpacked(words: np.ndarray) -> pa.Array:
+    parts = words.astype("<u8").view(np.uint8).reshape(-1, 8)
+    lengths = parts[:, 0]
+    starts, data = (
+        np.r_[0, lengths.cumsum(dtype=np.int64)],
+        parts[np.arange(8) + lengths[:, None] >= 8],
+    )
+    buffers = [None, pa.py_buffer(starts), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_string(), len(words), buffers)
 
 
 def is_text(values: pa.Array) -> bool:

@@ -178,7 +178,8 @@ def _reject_bad_labels(
     table: Table, sides: list[Coded], ends: tuple[int, int], are_numbers: bool
 ) -> None:
     def where(side: Coded, pattern: str) -> np.ndarray | np.bool_:
-        if not is_text(side.labels):
+        # A pattern is slow to match, and none of these matches a label that is only digits.
+        if not is_text(side.labels) or pc.all(pc.ascii_is_decimal(side.labels)).as_py():
             return np.False_
         bad = matches(
             side.labels.fill_null("?") if side.labels.null_count else side.labels, pattern

@@ -130,7 +130,7 @@ def added(graph: Graph, change: Change, once: bool) -> Graph:
     keys, labels = _placed(graph, change, may_grow=True)
     roomy = with_room(graph, (len(labels[0]), len(labels[1])))
     ledger = cast(Ledger, roomy._ledger).holding(keys)
-    is_new = ~np.isin(keys, ledger.keys) if once else np.ones(len(keys), bool)
+    is_new = ~ledger.has(keys) if once else np.ones(len(keys), bool)
     ledger = ledger.plus(keys[is_new], change.weights[is_new])
     check_weights("the changed graph", *ends_of_keys(ledger.keys), ledger.weights)
     if ends := _longer(ends_of(roomy), len(labels[0])):
@@ -146,7 +146,7 @@ def removed(graph: Graph, change: Change) -> Graph:
         return removed(graph.T, _turned(change)).T
     (keys, labels), roomy = _placed(graph, change, may_grow=False), with_room(graph)
     ledger = cast(Ledger, roomy._ledger).holding(keys)
-    if len(missing := keys[~np.isin(keys, ledger.keys)]):
+    if len(missing := keys[~ledger.has(keys)]):
         a, b = (
             x.at(at).tolist()[0] for x, at in zip(labels, ends_of_keys(missing[:1]), strict=True)
         )

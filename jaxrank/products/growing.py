@@ -77,7 +77,7 @@ class Ledger:
         rows = np.unique(ends_of_keys(keys)[0])
         rows, cols, weights = self.large.entries_in(rows[self.kept[rows]])
         found = as_keys(rows, cols)
-        if not (is_met := np.isin(found, keys)).any():
+        if not (is_met := _are_among(found, np.sort(keys))).any():
             return self
         kept = self.kept.copy()
         kept[rows[is_met]] = False
@@ -86,17 +86,26 @@ class Ledger:
         lighter = replace(self, kept=kept, col_degrees=degrees, count=self.count - int(moved.sum()))
         return lighter.plus(found[moved], weights[moved])
 
+    def has(self, keys: Keys) -> NDArray[np.bool_]:
+        """Which of these the small term has."""
+        return _are_among(keys, self.keys)
+
     def plus(self, keys: Keys, weights: np.ndarray) -> Self:
         """With these added to the small term."""
-        keys, places = np.unique(np.r_[self.keys, keys], return_inverse=True)
-        sums = np.bincount(places, np.r_[self.weights, weights], len(keys))
+        keys, numbers = np.unique(keys, return_inverse=True)
+        new = keys[~self.has(keys)]
+        places = self.keys.searchsorted(new)
+        merged, sums = np.insert(self.keys, places, new), np.insert(self.weights, places, 0)
         with np.errstate(over="ignore"):
-            return replace(self, keys=keys, weights=sums.astype(self.weights.dtype))
+            sums[merged.searchsorted(keys)] += np.bincount(numbers, weights, len(keys))
+        return replace(self, keys=merged, weights=sums)
 
     def without(self, keys: Keys) -> Self:
-        """With these taken out of the small term."""
-        stays = ~np.isin(self.keys, keys)
-        return replace(self, keys=self.keys[stays], weights=self.weights[stays])
+        """With these, which it has, taken out of the small term."""
+        places = self.keys.searchsorted(keys)
+        return replace(
+            self, keys=np.delete(self.keys, places), weights=np.delete(self.weights, places)
+        )
 
     def folded_if_full(self, shape: tuple[int, int]) -> Self:
         """If the small term is over its room, or the nodes over theirs, index all entries anew."""
@@ -133,6 +142,11 @@ class Ledger:
         cols, rows, weights = self.large.T.entries_in(drained)
         degrees[drained] = np.bincount(cols, weights * kept[rows], len(degrees))[drained]
         return degrees
+
+
+def _are_among(keys: Keys, in_order: Keys) -> NDArray[np.bool_]:
+    """`np.isin`, which would sort both arrays."""
+    return np.append(in_order, -1)[in_order.searchsorted(keys)] == keys
 
 
 def _degrees(matrix: Matrix) -> list[np.ndarray]:
