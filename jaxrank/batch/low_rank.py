@@ -6,7 +6,8 @@ import jax
 import numpy as np
 
 from jaxrank.batch.job import Job
-from jaxrank.graphs.graph import can_have_low_rank, matrix_of, with_matrix
+from jaxrank.graphs.changing import vectors_of
+from jaxrank.graphs.graph import can_have_low_rank, matrix_of, with_vectors_set
 from jaxrank.graphs.low_rank import RANK, TRIPS, with_bases
 from jaxrank.linear.low_rank import trips_saved
 from jaxrank.products.tiles import tile_width
@@ -20,7 +21,7 @@ CPU_COMPILING, ACCELERATOR_COMPILING = 5e10, 3e12
 def with_low_rank_if_it_pays(job: Job) -> Job:
     """The choice rests on the job alone, so a job that resumes makes the same one."""
     graph, matrix = job.graph, matrix_of(job.graph)
-    if any(matrix.bases) or not can_have_low_rank(graph) or jax.process_count() > 1:
+    if any(vectors_of(graph)) or not can_have_low_rank(graph) or jax.process_count() > 1:
         return job
     compiling = CPU_COMPILING if jax.default_backend() == "cpu" else ACCELERATOR_COMPILING
     # The search is as slow again as its products, for its dense algebra.
@@ -43,4 +44,4 @@ def with_low_rank_if_it_pays(job: Job) -> Job:
         rest = min(float(basis.squares.min()) for basis in improved.bases if basis)
         if saved(gains, max(rest, BEST_REST)) <= cost / 2:
             return job
-    return replace(job, graph=with_matrix(graph, improved))
+    return replace(job, graph=with_vectors_set(graph, improved.bases, RANK))
