@@ -1,4 +1,6 @@
-"""The Chebyshev start, which large sparse graphs and graphs for an accelerator take."""
+"""The Chebyshev start, which batches on large sparse graphs and graphs for an accelerator take."""
+
+from functools import partial
 
 import jax
 import numpy as np
@@ -56,7 +58,7 @@ def test_its_error_is_chebyshevs_polynomial(blocks, x64):
 
 
 @pytest.mark.slow(but=["3"])
-@pytest.mark.parametrize("width", [1, 3, 40])
+@pytest.mark.parametrize("width", [2, 3, 40])
 def test_a_sparse_graph_is_certified_at_every_alpha(ring, width):
     graph, rng = jr.prepare(ring), np.random.default_rng(width)
     rows = (rng.random((NODES, width)) < 1e-3).astype("f4")
@@ -71,14 +73,16 @@ def test_a_sparse_graph_is_certified_at_every_alpha(ring, width):
 
 
 def test_pagerank_and_its_limit_on_steps(ring):
-    graph = jr.prepare(ring)
-    ranking = jr.pagerank(graph)
-    error = abs(ranking.scores - reference.pagerank(ring, np.ones(NODES), 0.85)).sum()
-    assert error <= ranking.error_bound <= 1e-5
+    graph, priors = jr.prepare(ring), np.ones((NODES, 2), "f4")
+    assert takes_the_start(lambda x: jr.pagerank(graph, x).scores, priors)
+    ranking = jr.pagerank(graph, priors)
+    error = abs(ranking.scores[:, 0] - reference.pagerank(ring, np.ones(NODES), 0.85)).sum()
+    assert error <= ranking.error_bound[0] <= 1e-5
     for most in (0, 1, 5):
-        unfinished = jr.pagerank(graph, max_iter=most, allow_unconverged=True)
-        assert unfinished.iterations == most
-        assert abs(unfinished.scores - ranking.scores).sum() <= unfinished.error_bound + 1e-5
+        unfinished = jr.pagerank(graph, priors, max_iter=most, allow_unconverged=True)
+        assert unfinished.iterations.tolist() == [most] * 2
+        errors = abs(unfinished.scores - ranking.scores).sum(axis=0)
+        assert (errors <= unfinished.error_bound + 1e-5).all()
 
 
 @pytest.mark.slow(but=["walk"])
@@ -100,5 +104,11 @@ def test_the_unrolled_loop_of_an_accelerator(normalize):
     assert np.isnan(cut_short.rows).all()
 
 
-def test_a_dense_graph_on_a_cpu_goes_without():
-    assert not takes_the_start(lambda x: jr.birank(np.ones((4, 3)), x).rows, np.ones(4))
+def test_a_cpu_goes_without_for_one_column_or_if_a_side_is_dense(ring):
+    for W, batch in [
+        (ring, ()),
+        (np.tile(np.eye(100), (NODES // 100, 1)), (2,)),
+        (np.ones((4, 3)), (2,)),
+    ]:
+        rank = partial(jr.birank, jr.prepare(W, platform="cpu"))
+        assert not takes_the_start(rank, np.ones((W.shape[0], *batch)))

@@ -125,7 +125,9 @@ class Equations(NamedTuple):
     def suits_chebyshev(self) -> bool:
         """A step's passes over the vectors, or its many kernels, cost more than a few products."""
         operator = self.operator
-        is_sparse = operator.entries <= SPARSE_DEGREE * max(operator.lengths)
+        # For one column a CPU gains little, and far less than it loses where few steps would do.
+        is_batch = self.sources[0].shape[1] > 1
+        is_sparse = is_batch and operator.entries <= SPARSE_DEGREE * min(operator.lengths)
         is_brief = operator.has_levels and self.work <= SMALL_WORK
         return operator.has_known_spectrum and self.low_rank is None and (is_sparse or is_brief)
 

@@ -26,7 +26,6 @@ BLOCK = 32  # This many terms are added plainly, in fours. Longer sums are compe
 ENTRIES_AHEAD, ROWS_AHEAD = 96, 8
 # What is present in the two products of a step of conjugate gradients, as `update_rows` takes it.
 FIRST_HALF, SECOND_HALF = (True, True, False, 0, False), (True, True, True, 1, True)
-PLAIN_HALF = True, True, True, 0, False  # Chebyshev's second half has no sums.
 
 inlined = register_jitable(forceinline=True)
 
@@ -40,7 +39,7 @@ def step(dtype: str, count: int, weighted: bool, looks_ahead: bool, blends: bool
     """
     real = np.dtype(dtype).type
     lanes = Lanes(numba.from_dtype(np.dtype(dtype)), count)
-    is_wide, second_half = count >= WIDE, PLAIN_HALF if blends else SECOND_HALF
+    is_wide = count >= WIDE
 
     @inlined
     def term(entries: tuple, at: int) -> Lanes:
@@ -162,8 +161,8 @@ def step(dtype: str, count: int, weighted: bool, looks_ahead: bool, blends: bool
             # column the two halves of a usual step each get a loop without them.
             if count == 1 and present == FIRST_HALF:
                 total = update_rows(own, entries, update, FIRST_HALF)
-            elif count == 1 and present == second_half:
-                total = update_rows(own, entries, update, second_half)
+            elif count == 1 and present == SECOND_HALF:
+                total = update_rows(own, entries, update, SECOND_HALF)
             else:
                 total = update_rows(own, entries, update, present)
             store(sums, part * width + column, total)
