@@ -9,6 +9,8 @@ from jaxrank.base import arrays
 
 # Test processes may share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# Each worker has a core, on which the idle threads of PyTorch and BLAS would spin.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 jax.config.update("jax_num_cpu_devices", 4)
 # Tracing is much of a test's time. It records pytest's deep stack, and makes many objects.
 jax.config.update("jax_traceback_in_locations_limit", 0)
@@ -57,6 +59,13 @@ def x64():
 def dtype(request):
     with jax.enable_x64(request.param == "float64"):
         yield request.param
+
+
+@pytest.fixture(params=["few seeds", "a job"])
+def either_route(request, monkeypatch):
+    """`top_k` ranks a few seeds without a compiled job, so small cases would miss that code."""
+    if request.param == "a job":
+        monkeypatch.setattr("jaxrank.batch.few.FEW_SEEDS", 0)
 
 
 @pytest.fixture(autouse=True, scope="module")

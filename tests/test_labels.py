@@ -100,6 +100,7 @@ def test_the_sides_of_a_bipartite_frame_have_their_own_labels():
         jr.pagerank(graph)
 
 
+@pytest.mark.usefixtures("either_route")
 def test_top_k_by_label(tmp_path):
     graph, layer = jr.from_edges(RATINGS), jr.Layer.create(ranker="birank")
     options = {"exclude": jr.prepare([[1, 1, 0], [0, 1, 0]]), "side": "rows", "output": tmp_path}

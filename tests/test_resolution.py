@@ -148,6 +148,7 @@ def test_the_best_k_beyond_the_neighbours_are_the_true_ones(name):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("either_route")
 def test_a_function_is_resolved_as_a_layer_is():
     """Even one that has its own graph, and was compiled before."""
     own = jr.prepare(PATH)

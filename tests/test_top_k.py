@@ -87,12 +87,14 @@ def test_selection_is_a_stable_sort_without_zeros(k):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("either_route")
 def test_ties_on_a_ring_go_to_the_lowest_indices():
     ring = np.roll(np.eye(4), 1, axis=1) + np.roll(np.eye(4), -1, axis=1)
     assert jr.top_k(pagerank, ring, BCOO.fromdense(np.ones((1, 4))), 2).indices.tolist() == [[0, 1]]
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("either_route")
 def test_unreached_excluded_and_small_scores_leave_empty_slots():
     """From seed 0, the chain scores (4, 2, 1) / 7."""
     assert jr.top_k(pagerank, CHAIN, [0, 2], 3).indices.tolist() == [[0, 1, 2], [2, -1, -1]]
@@ -108,12 +110,14 @@ def test_no_seeds():
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("x64")
+@pytest.mark.usefixtures("either_route")
 def test_float64():
     scores = jr.top_k(pagerank, PATH.astype(float), [0], 3).scores
     assert_allclose(scores, np.array([[7, 4, 1]]) / 12, rtol=1e-10)
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("either_route")
 def test_a_failed_seed_is_named_and_never_ranked():
     priors = scipy.sparse.csr_array([[1, 0, 0], [0, 0, 0], [0, 0, 1], [1, -1, 0]])
     with pytest.raises(
@@ -138,6 +142,7 @@ def test_it_streams_in_order_and_compiles_once():
     assert [(block.start, len(block.indices)) for block in blocks] == [(0, 64), (64, 64), (128, 22)]
 
 
+@pytest.mark.usefixtures("either_route")
 def test_a_repeated_job_compiles_again_only_if_its_model_changed():
     factor, seeds = np.ones((3, 1), "f4"), [0]
 
@@ -204,6 +209,7 @@ def test_bad_input_is_refused_before_any_work(arguments, message, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.usefixtures("either_route")
 def test_each_job_keeps_the_values_that_its_model_had():
     def on_host(factor):
         return lambda g, p: jax.pure_callback(lambda x: x * factor, jax.typeof(p), p)
@@ -214,5 +220,6 @@ def test_each_job_keeps_the_values_that_its_model_had():
     assert [next(job).scores for job in jobs] == [2, 3]
 
 
+@pytest.mark.usefixtures("either_route")
 def test_minus_infinity_is_no_failure():
     assert jr.top_k(lambda g, p: jnp.log(2 * p), PATH, [1], 2).indices.tolist() == [[1, -1]]

@@ -26,10 +26,8 @@ def rank_few(job: Job, model: AnyModel) -> TopK | None:
     count, matrix = len(job.seeds), matrix_of(job.graph)
     if not 0 < count <= FEW_SEEDS or matrix.mesh is not None:
         return None
-    depth, is_ours = (
-        job.k + int(job.most_excluded(0, count)),
-        isinstance(model, Layer | Recommender),
-    )
+    depth = job.k + int(job.most_excluded(0, count))
+    is_ours = isinstance(model, Layer | Recommender)
     # A user's model may be jitted, and is then traced again for each depth, so it gets few of them.
     depth = min(depth if is_ours else 1 << depth.bit_length(), MAX_SIZE)
     priors = to_device(as_operand(job.priors.T.toarray("C")))
